@@ -24,12 +24,12 @@ from benchmarks.accuracy_simulated import SIMULATED
 from benchmarks.accuracy_tables import Result, Run, tables
 from benchmarks.accuracy_tuning import TUNING
 from fpduck.api import read
-from fpduck.arrays import Array
 from fpduck.calls.training import choose
 from fpduck.calls.validate import as_contender, narrowed
 from fpduck.cells.data import Data
-from fpduck.competitors import PEERS, Contender, competitor_named
-from fpduck.competitors.contest import out_of_fold
+from fpduck.core.arrays import Array
+from fpduck.methods.baselines import PEERS, Contender, competitor_named
+from fpduck.methods.baselines.contest import out_of_fold
 
 GROUPS = {"core": CORE, "tuning": TUNING, "held_out": HELD_OUT, "toys": TOYS, "simulated": SIMULATED}
 

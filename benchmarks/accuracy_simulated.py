@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.accuracy_sets import BagSet, Builders
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 MACHINES, PRODUCTS = 3, 2
 Change = Callable[[Array, Array, np.random.Generator], Array]  # of (rows' values, rows' labels, generator)

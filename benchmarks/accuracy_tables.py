@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fpduck import metrics
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
+from fpduck.learners import metrics
 
 CUSHION = 0.005  # added to both errors of a ratio, so that a set with almost none cannot decide the mean
 FLOOR = 1e-3  # the least probability in log loss: a forest's zero votes would otherwise decide it

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import fpduck
-from fpduck.arrays import table
+from fpduck.core.arrays import table
 
 PEER = """
 import json, sys, time

@@ -5,7 +5,7 @@ from itertools import combinations
 import lightgbm
 import numpy as np
 
-from fpduck.queries.text import literal, quote
+from fpduck.core.sql import literal, quote
 
 MOST_LEVELS = 20
 MOST_CORRELATED = 12

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
 import fpduck
-from fpduck.errors import missing_extra
+from fpduck.core.errors import missing_extra
 
 FLIGHTS = """
     CREATE TABLE flights AS

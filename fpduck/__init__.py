@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import Any
 
-from fpduck import allocators  # noqa: F401
 from fpduck.api import (
     anomalies,
     archetypoids,
@@ -32,8 +31,9 @@ from fpduck.api import (
     update,
     views,
 )
-from fpduck.errors import Error, InputError, LimitError, MissingExtraError, ModelError, StorageError
-from fpduck.plugin import connect, register
+from fpduck.core import allocators  # noqa: F401
+from fpduck.core.errors import Error, InputError, LimitError, MissingExtraError, ModelError, StorageError
+from fpduck.engine import connect, register
 
 # Imported on first use, since they bring in large libraries or optional ones.
 _ELSEWHERE = {

@@ -8,12 +8,12 @@ from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
 from fpduck.api import Names, Source
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal
+from fpduck.engine import register
+from fpduck.engine.invoke import as_fpduck_errors, named
+from fpduck.engine.sessions import session_of
 from fpduck.files import is_file
-from fpduck.plugin import register
-from fpduck.plugin.invoke import as_fpduck_errors, named
-from fpduck.plugin.sessions import session_of
-from fpduck.queries.text import literal
 
 
 def union(con: Connection, a: Source, b: Source) -> Relation:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
-from fpduck.plugin.invoke import invoke
+from fpduck.engine.invoke import invoke
 
 if TYPE_CHECKING:
     from fpduck.cells.data import Data
-    from fpduck.columns.reading import Reading
+    from fpduck.schema.reading import Reading
 
 Source = Any  # a name, a path, a relation, or a pandas, Polars or Arrow table
 Names = str | Sequence[str]

@@ -2,8 +2,8 @@
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.errors import missing_extra
-from fpduck.plugin import register
+from fpduck.core.errors import missing_extra
+from fpduck.engine import register
 
 try:
     from dbt.adapters.duckdb.plugins import BasePlugin

@@ -15,14 +15,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fpduck import api
-from fpduck.arrays import Array, to_numpy
 from fpduck.calls.training import choose
-from fpduck.columns.kinds import lookup
-from fpduck.errors import InputError
-from fpduck.plugin import connect
-from fpduck.plugin.frames import categorical, is_pandas, readable
-from fpduck.plugin.invoke import request_on
-from fpduck.queries.text import quote
+from fpduck.core.arrays import Array, to_numpy
+from fpduck.core.errors import InputError
+from fpduck.core.sql import quote
+from fpduck.engine import connect
+from fpduck.engine.frames import categorical, is_pandas, readable
+from fpduck.engine.invoke import request_on
+from fpduck.schema.kinds import lookup
 from fpduck.store.record import SUMMARY
 
 Bags = Iterable[Any]  # pandas, Polars or Arrow tables, or arrays of rows by columns

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fpduck
+from fpduck.core.sql import literal, sql_file
 from fpduck.files.writing import write
-from fpduck.queries.text import literal, sql_file
 
 laws = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 NAMES = ["bag", 'it\'s "{odd}" $$', "select"]

@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist, pdist
 
 import fpduck
 from fpduck.api import read
-from fpduck.explore.archetypoids import extreme_bags
-from fpduck.explore.archetypoids.cloud import Cloud
-from fpduck.explore.archetypoids.dissimilarities import embed
-from fpduck.explore.archetypoids.hull import blend
-from fpduck.explore.archetypoids.swaps import improve
+from fpduck.stats.archetypoids import extreme_bags
+from fpduck.stats.archetypoids.cloud import Cloud
+from fpduck.stats.archetypoids.dissimilarities import embed
+from fpduck.stats.archetypoids.hull import blend
+from fpduck.stats.archetypoids.swaps import improve
 from tests.shared_data import SHARED, shared
 
 MATRIX = {"input": "dissimilarities"}

@@ -15,7 +15,7 @@ import fpduck
 from fpduck import api
 from fpduck.calls import READING, WRITING
 from fpduck.calls.notes import _vote_of_the_others
-from fpduck.queries.text import sql_file
+from fpduck.core.sql import sql_file
 from tests.plants import ROLES, assert_same_verdicts, column, fit, plants, predict, refused, rows_of
 
 TRAIN, NEW = plants().drop(columns="hour"), plants(bags=6, seed=1, first=100).drop(columns="hour")

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import fpduck
 from fpduck import api
-from fpduck.arrays import to_arrow
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.hashing import hash_rows, hash_texts
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import STATISTICS
+from fpduck.core.arrays import to_arrow
 
 
 def plain(x, weight):

@@ -4,11 +4,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.naive_bayes import GaussianNB
 
 import fpduck
-from fpduck import competitors
 from fpduck.api import read
 from fpduck.calls.validate import narrowed
-from fpduck.competitors import COMPETITORS, inputs, neighbours, on_rows
-from fpduck.competitors.summaries import QUANTILES, summaries
+from fpduck.methods import baselines
+from fpduck.methods.baselines import COMPETITORS, inputs, neighbours, on_rows
+from fpduck.methods.baselines.summaries import QUANTILES, summaries
 from tests.plants import ROLES, column, plants, refused, rows_of
 
 
@@ -28,7 +28,7 @@ def test_the_default_is_the_rule_and_what_users_build_today(con):
         *["method", "bags", "seen_bags", "accuracy", "balanced_accuracy", "macro_f1", "log_loss", "auc"],
         *["unclassified", "majority_accuracy", "seconds", "notes"],
     ]
-    assert column(rows_of(found), "method") == ["evidence", *competitors.PEERS]
+    assert column(rows_of(found), "method") == ["evidence", *baselines.PEERS]
 
 
 def test_methods_get_the_folds_of_cross_validation_and_their_own_options(con):
@@ -135,5 +135,5 @@ def test_refusals(con, monkeypatch):
     refused(lambda: compare(con, plants(), ["extratrees"]), "Did you mean 'extra_trees'")
     refused(lambda: compare(con, plants(), []), "empty")
     refused(lambda: compare(con, plants(), ["lda"], options={"tau": 0.2}), "no option 'tau'")
-    monkeypatch.setattr(competitors, "find_spec", lambda name: None)
+    monkeypatch.setattr(baselines, "find_spec", lambda name: None)
     refused(lambda: compare(con, plants(), ["lightgbm"]), "extra 'compare'")

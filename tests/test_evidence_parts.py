@@ -12,7 +12,7 @@ import fpduck
 from fpduck import api
 from fpduck.api import read
 from fpduck.cells.moments import STATISTICS
-from fpduck.methods import threads
+from fpduck.core import threads
 from fpduck.methods.evidence import Evidence, calibration, profile, rule, training
 from fpduck.methods.evidence.forest import Forest
 from fpduck.methods.evidence.grades import MIDDLE, Grades

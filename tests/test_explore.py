@@ -10,7 +10,7 @@ from sklearn.metrics import mutual_info_score
 from statsmodels.multivariate.manova import MANOVA
 
 import fpduck
-from fpduck.explore import normality
+from fpduck.stats import normality
 from tests.plants import column, plants, refused, rows_of
 
 SIZES = ["a", "b", "c", "d"]

@@ -13,8 +13,8 @@ from sklearn.metrics import normalized_mutual_info_score
 import fpduck
 from examples import forest_study
 from fpduck.api import read
+from fpduck.core.codes import scramble
 from fpduck.methods.fences import Fences
-from fpduck.methods.folds import scramble
 from fpduck.methods.forest import cfs, sample, search
 from fpduck.methods.forest.trees import Nursery, from_tables, to_tables
 from tests.shared_data import SHARED, shared

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from fpduck import metrics
+from fpduck.learners import metrics
 
 
 def verdicts(classes, bags=300):

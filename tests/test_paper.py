@@ -6,10 +6,10 @@ import pytest
 
 import fpduck
 from fpduck import api
+from fpduck.core.sql import literal, sql_file
 from fpduck.methods.paper import Paper, groups
 from fpduck.methods.paper.stage import decide
 from fpduck.methods.protocol import Model
-from fpduck.queries.text import literal, sql_file
 from tests.shared_data import load_bags, shared
 
 TOYS = ["toy1", "toy2", "toy4", "toy5", "toy7"]

@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_limits
 import fpduck
 from examples import pareto_study
 from fpduck.api import read
-from fpduck.explore.counts import pareto_kept
 from fpduck.methods.pareto import network
 from fpduck.methods.pareto.ensemble import NONE, Ensemble, best_point
 from fpduck.methods.pareto.readings import last_readings
 from fpduck.methods.pareto.smote import balanced
+from fpduck.stats.counts import pareto_kept
 from tests.shared_data import SHARED, shared
 
 ROLES = {"bag": "meter", "label": "faulty", "factors": ["make", "site"], "features": ["flow"]}
@@ -230,7 +230,7 @@ def test_time_is_asked_for(con):
 
 def test_progress_is_shown(con, monkeypatch, capsys):
     monkeypatch.setenv("FPDUCK_PROGRESS", "1")
-    monkeypatch.setattr(fpduck.progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(fpduck.core.progress, "QUIET_SECONDS", 0)
     fit(con, meters(), epochs=1, folds=0)
     assert "Pareto networks" in capsys.readouterr().err
 

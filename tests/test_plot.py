@@ -19,8 +19,8 @@ from sklearn.preprocessing import scale
 import fpduck
 from fpduck import plot
 from fpduck.cells.accumulate import moments_of
-from fpduck.explore.planes import plane
 from fpduck.plot import charts, style
+from fpduck.stats.planes import plane
 from tests.plants import ROLES, fit, plants, refused, rows_of
 
 # Text that matplotlib would take for mathematics and fail on, or hide from a legend.

@@ -2,7 +2,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from fpduck.queries.text import literal
+from fpduck.core.sql import literal
 
 RANDOM = np.random.default_rng(0)
 A, B = RANDOM.normal(size=(9, 3)), RANDOM.normal(size=(7, 3)) @ RANDOM.normal(size=(3, 3))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fpduck
-from fpduck.population import Simulation, population_of
+from fpduck.stats.population import Simulation, population_of
 
 PAIR = {"classes": 2, "levels": [2], "features": 3}
 

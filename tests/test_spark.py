@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import fpduck
-from fpduck.columns.roles import assign
+from fpduck.schema.roles import assign
 
 pyspark = pytest.importorskip("pyspark")
 if not (shutil.which("java") or os.environ.get("JAVA_HOME")):

@@ -7,20 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fpduck.arrays import Array, Column, take, to_arrow
 from fpduck.calls.request import BAG, Plan, Request, Result
 from fpduck.cells.data import Data
-from fpduck.columns.inference import steady_columns
-from fpduck.columns.kinds import find
-from fpduck.columns.reading import SEPARATOR, Reading, describe_bag
-from fpduck.columns.roles import Scan, assign
-from fpduck.errors import InputError, nearest
-from fpduck.explore.archetypoids import OPTIONS, Search, check_k
-from fpduck.explore.archetypoids.dissimilarities import embed, matrix_of
-from fpduck.explore.archetypoids.objects import Objects, of_bags, of_rows
-from fpduck.methods.options import COMMON, resolve
-from fpduck.methods.protocol import Option, Options
+from fpduck.core.arrays import Array, Column, take, to_arrow
+from fpduck.core.errors import InputError, nearest
+from fpduck.core.options import COMMON, Option, Options, resolve
 from fpduck.queries.answer import without_clashes
+from fpduck.schema.inference import steady_columns
+from fpduck.schema.kinds import find
+from fpduck.schema.reading import SEPARATOR, Reading, describe_bag
+from fpduck.schema.roles import Scan, assign
+from fpduck.stats.archetypoids import OPTIONS, Search, check_k
+from fpduck.stats.archetypoids.dissimilarities import embed, matrix_of
+from fpduck.stats.archetypoids.objects import Objects, of_bags, of_rows
 
 READING_OPTIONS = {
     "input": Option("features", str, ("features", "dissimilarities")),

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import count
 
 from fpduck.calls.request import Plan, Request, Result
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import assign
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import assign
 
 tickets = count()
 receivers: dict[int, Callable[[Reading], None]] = {}

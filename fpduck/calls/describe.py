@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import take
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import group_names
 from fpduck.cells.accumulate import moments_of
-from fpduck.cells.keys import rank
-from fpduck.errors import ModelError, nearest
+from fpduck.core.arrays import take
+from fpduck.core.codes import rank
+from fpduck.core.errors import ModelError, nearest
 
 
 def fingerprints(request: Request) -> Plan:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from fpduck import metrics
-from fpduck.arrays import take, to_arrow, to_numpy
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import scoring_scan, verdicts
 from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import Scan
-from fpduck.errors import InputError, first_few
-from fpduck.queries.text import literal
+from fpduck.core.arrays import take, to_arrow, to_numpy
+from fpduck.core.codes import rank
+from fpduck.core.errors import InputError, first_few
+from fpduck.core.sql import literal
+from fpduck.learners import metrics
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import Scan
 from fpduck.store.data_tables import bags_of
 from fpduck.store.stored import Stored
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, take
 from fpduck.calls.request import BAG, Plan, Request, Result
 from fpduck.calls.scoring import group_names, scoring_scan
 from fpduck.cells.data import Data
-from fpduck.columns.reading import Reading
+from fpduck.core.arrays import Array, take
 from fpduck.methods.protocol import Explainer, Watcher
+from fpduck.schema.reading import Reading
 
 
 def explain(request: Request) -> Plan:

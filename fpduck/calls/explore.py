@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import group_names
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
-from fpduck.columns.kinds import kind
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import Scan, assign
-from fpduck.errors import InputError
-from fpduck.explore import counts
-from fpduck.explore.spread import independent, members
-from fpduck.limits import LARGEST_VALUE
-from fpduck.progress import track
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank
+from fpduck.core.errors import InputError
+from fpduck.core.limits import LARGEST_VALUE
+from fpduck.core.progress import track
+from fpduck.core.sql import quote
 from fpduck.queries.scan import as_number
-from fpduck.queries.text import quote
+from fpduck.schema.kinds import kind
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import Scan, assign
+from fpduck.stats import counts
+from fpduck.stats.spread import independent, members
 from fpduck.store.record import as_columns
 
 _TEST = {"test": "VARCHAR", "statistic": "DOUBLE", "p_value": "DOUBLE"}
@@ -37,7 +37,7 @@ class _LabelFirst(Scan):
 
 
 def manova(request: Request) -> Plan:
-    from fpduck.explore import manova as anova
+    from fpduck.stats import manova as anova
 
     scan = _with_label(request, _with_features(request, factors=[]))
     columns = _TEST | dict.fromkeys(["f_value", "df1", "df2"], "DOUBLE")
@@ -70,7 +70,7 @@ def manova(request: Request) -> Plan:
 
 
 def normality(request: Request) -> Plan:
-    from fpduck.explore.normality import TESTS, Usable, tests
+    from fpduck.stats.normality import TESTS, Usable, tests
 
     scan, seed = replace(_with_features(request), needs=("rows",)), request.whole("seed", 0)
     columns = {"levels": "VARCHAR", **_TEST, "rows": "BIGINT", "sample_rows": "BIGINT"}

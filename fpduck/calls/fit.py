@@ -10,8 +10,8 @@ from fpduck.calls.notes import Standing, cautions, is_balanced
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.training import Choice, check_trainable, choose, training_scan
 from fpduck.cells.combine import digests
-from fpduck.columns.reading import Reading
 from fpduck.methods.protocol import Fit, Updater
+from fpduck.schema.reading import Reading
 from fpduck.store.data_tables import describing_tables, training_tables
 from fpduck.store.record import SUMMARY, Record, as_columns
 from fpduck.store.stored import sealed

@@ -6,11 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
-from fpduck.methods.folds import scramble
-from fpduck.methods.protocol import Options
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank, scramble
+from fpduck.core.options import Options
 
 FEWEST_BAGS = 10
 LEAK_BAGS = 2000
@@ -47,7 +46,7 @@ def bag_weights(label: Array, balanced: bool) -> Array:
 def cautions(data: Data, standing: Standing | None, inferred: frozenset[str]) -> list[str]:
     notes = []
     sizes = np.bincount(
-        data.label[rank([data.label, np.unique(data.unit, return_inverse=True)[1]], data.bags)[1]]
+        data.label[rank([data.label, np.unique(data.cv_group, return_inverse=True)[1]], data.bags)[1]]
     )
     if data.bags < FEWEST_BAGS:
         notes.append(f"too little to validate on: only {data.bags} bags")
@@ -115,7 +114,7 @@ def _ids(data: Data) -> list[str]:
 def _single_columns(data: Data, inferred: frozenset[str], balanced: bool) -> dict[str, float]:
     """The accuracy of each inferred column by itself."""
     if data.bags > LEAK_BAGS:
-        draw = scramble(data.unit)
+        draw = scramble(data.cv_group)
         data = data.take(draw <= np.partition(draw, LEAK_BAGS)[LEAK_BAGS])
     words, sizes, accuracy = data.vocabulary, data.cell_sizes(), {}
     mean = partial(np.average, weights=bag_weights(data.label, balanced))

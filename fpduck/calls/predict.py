@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fpduck.arrays import Array, take, to_numpy
 from fpduck.calls.request import BAG, Plan, Request, Result
 from fpduck.calls.scoring import STATUSES, scoring_scan, verdicts
-from fpduck.cells.keys import rows_in
-from fpduck.columns.reading import Reading
-from fpduck.limits import require_memory
+from fpduck.core.arrays import Array, take, to_numpy
+from fpduck.core.codes import rows_in
+from fpduck.core.limits import require_memory
+from fpduck.schema.reading import Reading
 
 
 def predict(request: Request) -> Plan:

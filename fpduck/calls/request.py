@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.arrays import Column
-from fpduck.columns.kinds import Columns
-from fpduck.columns.roles import Scan
-from fpduck.errors import InputError
+from fpduck.core.arrays import Column
+from fpduck.core.errors import InputError
+from fpduck.schema.kinds import Columns
+from fpduck.schema.roles import Scan
 
 if TYPE_CHECKING:
-    from fpduck.columns.reading import Reading
+    from fpduck.schema.reading import Reading
     from fpduck.store.catalogue import Store
     from fpduck.store.stored import Stored
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, take, to_arrow, to_numpy
 from fpduck.calls.request import Request
 from fpduck.cells.data import Data, Vocabulary
-from fpduck.cells.keys import rank
-from fpduck.columns.kinds import find
-from fpduck.columns.roles import Scan, checked
+from fpduck.core.arrays import Array, take, to_arrow, to_numpy
+from fpduck.core.codes import rank
 from fpduck.methods.protocol import Scorer, Scores
+from fpduck.schema.kinds import find
+from fpduck.schema.roles import Scan, checked
 from fpduck.store.stored import Stored
 
 STATUSES = ("ok", "unknown_levels", "missing_features", "unusual", "unclassified")

@@ -5,9 +5,9 @@ from dataclasses import fields
 from typing import Any
 
 from fpduck.calls.request import Request
-from fpduck.errors import InputError, nearest
-from fpduck.population import Simulation
+from fpduck.core.errors import InputError, nearest
 from fpduck.queries.simulate import simulate_query
+from fpduck.stats.population import Simulation
 
 
 def simulate(request: Request) -> str:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fpduck.calls.request import Request
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import Scan, assign, checked
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
+from fpduck.core.options import COMMON, resolve
 from fpduck.methods import method_named
-from fpduck.methods.options import COMMON, resolve
 from fpduck.methods.protocol import Method
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import Scan, assign, checked
 
 
 @dataclass(frozen=True)

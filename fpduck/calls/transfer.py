@@ -4,9 +4,9 @@ import zipfile
 from pathlib import Path
 
 from fpduck.calls.request import Plan, Request, Result
-from fpduck.errors import StorageError
+from fpduck.core.errors import StorageError
+from fpduck.core.sql import literal
 from fpduck.files.atomic import replacing
-from fpduck.queries.text import literal
 from fpduck.store import archive
 from fpduck.store.record import LISTING, as_columns
 

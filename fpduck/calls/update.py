@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, take, to_numpy
 from fpduck.calls.fit import fitted
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import UNUSUAL, scoring_scan, verdicts
 from fpduck.calls.training import Choice, left_out
 from fpduck.cells.combine import digests, positions, renumbered, same_rows, unite
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
-from fpduck.columns.kinds import is_number
-from fpduck.columns.levels import Level, sort_key
-from fpduck.columns.reading import Reading, describe_bag
-from fpduck.columns.roles import checked
-from fpduck.errors import InputError, first_few, nearest
+from fpduck.core.arrays import Array, table, take, to_numpy
+from fpduck.core.codes import rank
+from fpduck.core.errors import InputError, first_few, nearest
+from fpduck.core.sql import literal
 from fpduck.methods.protocol import Tables, Updater
 from fpduck.queries.scan import as_text
-from fpduck.queries.text import literal
+from fpduck.schema.kinds import is_number
+from fpduck.schema.levels import Level, sort_key
+from fpduck.schema.reading import Reading, describe_bag
+from fpduck.schema.roles import checked
 from fpduck.store.data_tables import bags_of, describing_tables
 from fpduck.store.record import SUMMARY, Record, as_columns
 from fpduck.store.stored import Stored, sealed
@@ -169,7 +169,7 @@ def _counted_in(stored: Stored, reading: Reading, place: Array, label_type: str)
         {
             "key": pa.concat_arrays([keys, take(new.key, fresh)]),
             "label": labels,
-            "unit": np.concatenate([units, new.unit[fresh]]),
+            "unit": np.concatenate([units, new.cv_group[fresh]]),
             "digest": np.concatenate([digest, added[fresh]]),
         }
     )

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from fpduck import metrics
-from fpduck.arrays import Array, take, to_numpy
 from fpduck.calls.evaluate import METRICS
 from fpduck.calls.request import BAG, Plan, Request, Result
 from fpduck.calls.scoring import held_out_verdicts
 from fpduck.calls.training import Choice, check_trainable, choose, training_scan
 from fpduck.cells.data import Data
-from fpduck.columns.reading import Reading, describe_bag
-from fpduck.competitors import COMPETITORS, PEERS, Contender, Outcome, competitor_named, is_installed
-from fpduck.competitors.contest import out_of_fold
-from fpduck.errors import InputError, nearest
+from fpduck.core.arrays import Array, take, to_numpy
+from fpduck.core.errors import InputError, nearest
+from fpduck.core.options import COMMON, resolve
+from fpduck.learners import metrics
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods import METHODS, method_named
-from fpduck.methods.folds import deal
-from fpduck.methods.options import COMMON, resolve
+from fpduck.methods.baselines import COMPETITORS, PEERS, Contender, Outcome, competitor_named, is_installed
+from fpduck.methods.baselines.contest import out_of_fold
 from fpduck.methods.protocol import Model
+from fpduck.schema.reading import Reading, describe_bag
 from fpduck.store.record import as_columns
 
 
@@ -40,7 +40,10 @@ class Folding:
         data, roles = reading.data, reading.roles
         if not roles.keep:
             # More folds than bags would only be empty ones.
-            fold, column = deal(data, min(self.count, data.bags), self.seed), roles.split_by
+            fold, column = (
+                stratified_group_folds(data.label, data.cv_group, min(self.count, data.bags), self.seed),
+                roles.split_by,
+            )
         else:
             column = roles.keep[0]
             fold = to_numpy(reading.kept[column].dictionary_encode().indices, -1)
@@ -164,7 +167,7 @@ def _choices(names: list[str], given: Any) -> tuple[Mapping[str, Choice], bool]:
 
 def _refuse_parted_units(reading: Reading, fold: Array) -> None:
     data, roles = reading.data, reading.roles
-    _, first, unit = np.unique(data.unit, return_index=True, return_inverse=True)
+    _, first, unit = np.unique(data.cv_group, return_index=True, return_inverse=True)
     if len(parted := np.flatnonzero(fold != fold[first][unit])):
         both = (describe_bag(roles, data.key[at].as_py()) for at in (first[unit[parted[0]]], parted[0]))
         raise InputError(

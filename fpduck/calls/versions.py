@@ -1,7 +1,7 @@
 """fp_models, fp_history, fp_restore and fp_drop."""
 
 from fpduck.calls.request import Plan, Request
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
 from fpduck.store.record import LISTING, as_columns
 
 

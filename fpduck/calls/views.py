@@ -5,11 +5,11 @@ from dataclasses import replace
 import duckdb
 
 from fpduck.calls.request import Plan, Request, Result
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import assign
-from fpduck.errors import InputError, StorageError
-from fpduck.queries.text import literal, quote
+from fpduck.core.errors import InputError, StorageError
+from fpduck.core.sql import literal, quote
 from fpduck.queries.views import view_queries
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import assign
 
 MARK = "Made by fp_views."  # as a view's comment, it lets a later call replace the view
 

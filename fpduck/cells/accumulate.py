@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fpduck.arrays import Array, frozen
 from fpduck.cells.kernels import PRODUCTS, add_rows, finish
 from fpduck.cells.moments import Gaps, Moments
+from fpduck.core.arrays import Array, frozen
 
 BATCH_ROWS = 2**19
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numba import carray, njit
 
-from fpduck.arrays import Array
 from fpduck.cells.hashing import hash_text
 from fpduck.cells.lanes import pointer
+from fpduck.core.arrays import Array
 
 
 class Layout:

@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fpduck.arrays import Array, take, to_numpy
 from fpduck.cells.data import Data, Rows, Vocabulary
 from fpduck.cells.hashing import hash_rows
-from fpduck.cells.keys import rank
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import concatenate
-from fpduck.methods.folds import scramble
+from fpduck.core.arrays import Array, take, to_numpy
+from fpduck.core.codes import rank, scramble
 
 
 def positions(keys: pa.Array, among: pa.Array) -> Array:
@@ -59,7 +58,10 @@ def unite(old: Data, new: Data) -> Data:
     key = take(distinct, to_numpy(pc.sort_indices(distinct)).astype(np.int64))
     place = positions(keys, key)
     label, unit = np.empty(len(key), np.int64), np.empty(len(key), np.uint64)
-    label[place], unit[place] = np.concatenate([old.label, new.label]), np.concatenate([old.unit, new.unit])
+    label[place], unit[place] = (
+        np.concatenate([old.label, new.label]),
+        np.concatenate([old.cv_group, new.cv_group]),
+    )
     bag = place[np.concatenate([old.bag, new.bag + old.bags])]
     moments = rows = None
     if old.moments is not None and new.moments is not None:

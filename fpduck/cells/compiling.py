@@ -4,7 +4,7 @@ import sys
 
 from numba.core import event
 
-from fpduck import progress
+from fpduck.core import progress
 
 
 class _Announcer(event.Listener):

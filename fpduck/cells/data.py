@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, take
 from fpduck.cells.moments import Moments
+from fpduck.cells.trends import Trends, trends_of
+from fpduck.core.arrays import Array, take
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,48 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Series:
+    """Each bag's rows in time order. A long bag is thinned, so that memory grows with the bags alone.
+
+    Times are in days for dates and timestamps, and otherwise in the column's own units.
+    """
+
+    starts: Array  # (b + 1,) where each bag's rows begin. Rows with no time are left out, so it may have none
+    cell: Array  # (n,) index of the row's cell
+    time: Array  # (n,) counted from the bag's `end`, so at most 0 in a window; ascending within a bag
+    x: Array  # (n, d) NaN where missing
+    weight: Array  # (n,) the source's rows that this one stands for
+    end: Array  # (b,) the bag's `as_of` where the key has one, or else the time of its last row; or NaN
+    span: Array  # (b,) from its first row to `end`
+    thinned: Array  # (t,) the bags that are thinned, ascending
+    exact: Array  # (t, Trends, d) what `trends_of` gave for all their rows
+    has_as_of: bool = False
+
+    def trends(self) -> Trends:
+        """Of all the rows that each bag had."""
+        found = trends_of(self.starts, self.time, self.x, self.weight)
+        found[self.thinned] = self.exact
+        return Trends(*found.swapaxes(0, 1))
+
+    def take(self, bags: Array, cell: Array) -> "Series":
+        """The bags where this (b,) mask is true. `cell` gives their cells' new indexes."""
+        sizes = np.diff(self.starts)
+        rows, thinned = np.flatnonzero(np.repeat(bags, sizes)), bags[self.thinned]
+        return Series(
+            starts=np.append(0, np.cumsum(sizes[bags])),
+            cell=cell[self.cell[rows]],
+            time=self.time[rows],
+            x=self.x.take(rows, axis=0),
+            weight=self.weight[rows],
+            end=self.end[bags],
+            span=self.span[bags],
+            thinned=(np.cumsum(bags) - 1)[self.thinned[thinned]],
+            exact=self.exact[thinned],
+            has_as_of=self.has_as_of,
+        )
+
+
+@dataclass(frozen=True)
 class Vocabulary:
     """The names behind the codes. Factors and features are sorted by name, whatever the source's order."""
 
@@ -54,11 +97,13 @@ class Data:
     vocabulary: Vocabulary
     key: pa.Array  # (b,) each bag's key as text
     label: Array  # (b,) index into the classes, or -1
-    unit: Array  # (b,) uint64 hash of the `split_by` value, or else of the key: one unit stays in one fold
+    cv_group: Array  # (b,) uint64 hash of the `split_by` value, or else of the key: a group stays in one fold
     bag: Array  # (c,) index of the cell's bag
     codes: Array  # (c, factors) int32 level codes
     moments: Moments | None = None  # for methods that need cells
     rows: Rows | None = None  # for methods that need rows or sequences
+    target: Array | None = None  # (b,) the number to predict, in place of a label
+    series: Series | None = None  # beside the moments, where there is a `time`
 
     @property
     def bags(self) -> int:
@@ -81,6 +126,14 @@ class Data:
         np.subtract.at(counts, (self.rows.cell[row], feature), self.rows.weight[row])
         return counts
 
+    def as_of(self) -> Array | None:
+        """(b,) each bag's moment on a calendar that all share; None where time restarts in each bag."""
+        series = self.series
+        if series is None or not (timed := np.isfinite(series.end)).any():
+            return None
+        low, high = np.quantile((series.end - series.span)[timed], [0.1, 0.9])
+        return series.end if series.has_as_of or high - low > np.median(series.span[timed]) else None
+
     def missing_values(self) -> int:
         return int((self.cell_sizes()[:, None] - self.measured()).sum())
 
@@ -102,9 +155,11 @@ class Data:
             self.vocabulary,
             take(self.key, chosen),
             self.label[chosen],
-            self.unit[chosen],
+            self.cv_group[chosen],
             (np.cumsum(bags) - 1)[self.bag[cells]],
             self.codes[cells],
             None if self.moments is None else self.moments.take(cells),
             rows,
+            None if self.target is None else self.target[chosen],
+            None if self.series is None else self.series.take(bags, np.cumsum(kept) - 1),
         )

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from fpduck.arrays import Array, frozen, to_numpy
 from fpduck.cells.compiling import announce_compiling
 from fpduck.cells.lanes import load_word
+from fpduck.core.arrays import Array, frozen, to_numpy
 
 announce_compiling()  # here, since every source is read through this module
 

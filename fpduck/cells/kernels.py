@@ -6,9 +6,9 @@ Sums are taken about each cell's first value, which keeps the digits that raw su
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
 from fpduck.cells.lanes import LANES, if_below, load, prefetch, splat, store
-from fpduck.limits import LARGEST_VALUE
+from fpduck.core.arrays import Array
+from fpduck.core.limits import LARGEST_VALUE
 
 # A cell's state is its row count, these blocks of one number per feature, and then its products.
 SHIFT, SUM, LOW, HIGH, MISSING, PRODUCTS = range(6)

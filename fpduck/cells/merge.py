@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.moments import Gaps, Moments
+from fpduck.core.arrays import Array
 
 
 def merge(parts: Moments, group: Array, groups: int) -> Moments:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
 from fpduck.cells.hashing import ODD
 from fpduck.cells.lanes import prefetch
+from fpduck.core.arrays import Array
 
 AHEAD = 16  # hashes between asking memory for a place and needing it
 

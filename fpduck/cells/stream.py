@@ -6,14 +6,14 @@ from threading import Lock, Semaphore
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array
 from fpduck.cells.accumulate import Accumulator
 from fpduck.cells.chunks import Layout
 from fpduck.cells.data import Rows
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import Moments
 from fpduck.cells.numbering import Numbering
-from fpduck.limits import LARGEST_VALUE, require_memory
+from fpduck.core.arrays import Array
+from fpduck.core.limits import LARGEST_VALUE, require_memory
 
 BATCH_VALUES = 2**21  # enough for several rows of each cell, which are added much faster together
 MAX_FILLING = 4  # batches; more threads than that wait, since the interpreter would make them anyway

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 
 import duckdb
 
-from fpduck.errors import PREFIX, InputError, StorageError
+from fpduck.core.errors import PREFIX, InputError, StorageError
+from fpduck.core.sql import literal
 from fpduck.files import paths
-from fpduck.queries.text import literal
 
 _REMEMBERED = 8
 _queries: OrderedDict[object, str] = OrderedDict()

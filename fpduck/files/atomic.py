@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fpduck.errors import StorageError
+from fpduck.core.errors import StorageError
 
 
 @contextmanager

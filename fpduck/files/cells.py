@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fpduck.queries.text import literal
+from fpduck.core.sql import literal
 
 # Follows a spreadsheet's true number, so that its 1.234 is never taken for a thousand. Trimmed like a space.
 TRUE_NUMBER = "\x1f"

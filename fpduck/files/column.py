@@ -3,11 +3,11 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal
 from fpduck.files import dates, numbers
 from fpduck.files.cells import MISSING, among, trimmed
 from fpduck.files.survey import Tally
-from fpduck.queries.text import literal
 
 NEARLY_ALL = 0.8
 FEW_CODES = 20

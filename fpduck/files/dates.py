@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Set
 
-from fpduck.queries.text import literal
+from fpduck.core.sql import literal
 
 _ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"

@@ -9,11 +9,11 @@ from itertools import accumulate
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal
 from fpduck.files.cells import Grid, stack, tidy
 from fpduck.files.layout import HEAD_ROWS, Rows, find_header, names_found
 from fpduck.files.paths import exactly
-from fpduck.queries.text import literal
 
 SEPARATORS = "\t;,|"
 _HEAD_LETTERS = 100_000

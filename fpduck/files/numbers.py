@@ -2,9 +2,9 @@
 
 from collections.abc import Set
 
+from fpduck.core.sql import literal
 from fpduck.files.cells import TRUE_NUMBER, trimmed
 from fpduck.files.spellings import narrow
-from fpduck.queries.text import literal
 
 _LEAD = r"[1-9]\d{0,2}"
 _EXPONENT = r"([eE][-+]?\d+)?"

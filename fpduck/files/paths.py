@@ -6,8 +6,8 @@ import re
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.errors import InputError
-from fpduck.queries.text import literal
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal
 
 _FORMATS = {
     "delimited": r"\.(csv|tsv|tab|txt)(\.gz|\.zst)?$",

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from fpduck.errors import PREFIX
+from fpduck.core.errors import PREFIX
+from fpduck.core.sql import literal
 from fpduck.files.cells import PADDING, Grid, trimmed
-from fpduck.queries.text import literal
 
 _NOTE = r"^[#*`]|: |\S+ \S+ \S"
 _TOTAL = (

@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.queries.text import literal
+from fpduck.core.sql import literal
 
 _ASCII = "".join(map(chr, range(0x21, 0x7F)))
 _FULL_WIDTH = "".join(chr(ord(letter) + 0xFEE0) for letter in _ASCII)

@@ -7,11 +7,11 @@ from threading import Event, Thread
 
 from duckdb import DuckDBPyConnection, InvalidInputException
 
-from fpduck import progress
+from fpduck.core import progress
+from fpduck.core.sql import literal
 from fpduck.files import dates, numbers
 from fpduck.files.cells import MISSING, MISSING_AMONG_CODES, MISSING_AMONG_NUMBERS, Grid, among, trimmed
 from fpduck.files.spellings import plain
-from fpduck.queries.text import literal
 
 # With three decimals, it could be a thousand.
 _PLAIN_DECIMAL = r"-?\d+\.(\d\d?|\d{4,})([eE][-+]?\d+)?"

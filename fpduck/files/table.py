@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal, quote
 from fpduck.files import numbers
 from fpduck.files.cells import Grid, among, fold
 from fpduck.files.column import Column, as_number, as_other, as_text
 from fpduck.files.rows import not_data, with_kinds
 from fpduck.files.spellings import slips
 from fpduck.files.survey import Tally, survey
-from fpduck.queries.text import literal, quote
 
 log = logging.getLogger("fpduck.files")
 

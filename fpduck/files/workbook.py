@@ -7,11 +7,11 @@ from datetime import datetime, time
 from duckdb import DuckDBPyConnection
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fpduck.errors import InputError, nearest
+from fpduck.core.errors import InputError, nearest
+from fpduck.core.sql import literal
 from fpduck.files.cells import TRUE_NUMBER, Grid, tidy
 from fpduck.files.layout import HEAD_ROWS, Rows, find_header, names_found
 from fpduck.files.paths import exactly
-from fpduck.queries.text import literal
 
 _ROW_END, _CELL_END = "\x1e", "\x1d"
 _RESERVED = dict.fromkeys(map(ord, _ROW_END + _CELL_END + "\0"))

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from duckdb import DuckDBPyRelation
 
-from fpduck.errors import InputError, LimitError
+from fpduck.core.errors import InputError, LimitError
 from fpduck.files.atomic import replacing
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")

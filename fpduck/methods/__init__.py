@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from fpduck.errors import InputError, nearest
+from fpduck.core.errors import InputError, nearest
 from fpduck.methods.protocol import Method
 
 METHODS = {

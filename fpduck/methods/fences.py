@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.arrays import Array, table, to_numpy
+from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.methods.protocol import Tables
 
 MARGIN = 2.0

@@ -6,13 +6,15 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data, Vocabulary
+from fpduck.core.arrays import Array
+from fpduck.core.options import Option, Options
 
 Tables = Mapping[str, pa.Table]
-Options = Mapping[str, Any]
 Ability = Literal[
     "probabilities",  # finite, and they sum to 1
+    "target",  # predicts numbers too
+    "time",  # uses `Data.series`
     "update",  # by a refit on the kept data, or by its own `update`
     "explain",
     "anomalies",  # so it also fits without a label
@@ -24,17 +26,6 @@ Ability = Literal[
 
 
 @dataclass(frozen=True)
-class Option:
-    """An option's default and the values it takes. Callers check them, so methods need not."""
-
-    default: Any
-    kind: type  # bool, int, float, str, or list
-    choices: tuple[str, ...] = ()
-    low: float | None = None  # inclusive bounds
-    high: float | None = None
-
-
-@dataclass(frozen=True)
 class Scores:
     prediction: Array  # (b,) class, or -1 for unclassified
     runner_up: Array  # (b,) class, or -1
@@ -43,11 +34,18 @@ class Scores:
     own: Mapping[str, Any] = field(default_factory=dict)  # `Method.scores`: (b,) or (b, classes) arrays
     unusual: Array | None = None  # (b,) bool: the status says so
     withheld: Array | None = None  # (b,) bool: too far from the training bags for a verdict
+    incomplete: Array | None = None  # (b,) bool: it lacks readings of a kind that every training bag had
+    # For a numeric target, `prediction` is all 0 and `runner_up` all -1.
+    value: Array | None = None  # (b,)
+    interval: Callable[[float], tuple[Array, Array]] | None = None  # (b,) low and high, for a coverage
 
 
 @dataclass(frozen=True)
 class Reasons:
-    """One entry per line of `fp_explain`. A bag's supports add up to prediction over runner-up."""
+    """One entry per line of `fp_explain`.
+
+    A bag's supports add up to the log-odds of prediction over runner-up, or to a predicted number.
+    """
 
     bag: Array  # (r,)
     cell: Array  # (r,) the cell whose levels it is about, or -1 for the bag as a whole
@@ -63,6 +61,9 @@ class Anomalies:
     p_value: Array  # (b,)
     cell: Array  # (b,) the cell that departs most, or -1
     feature: Array  # (b,) the feature that departs most, or -1
+    summary: pa.Array | None = None  # (b,) text: what about it departs, such as 'mean', 'sd' or 'slope'
+    value: Array | None = None  # (b,) of that summary, in the user's units
+    typical: Array | None = None  # (b,)
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Fit:
     tables: Tables
     held_out: Array | None = None  # (b,) class predicted without the bag; -1 for none; -2 if not tried
     notes: tuple[str, ...] = ()
+    figures: Mapping[str, float] = field(
+        default_factory=dict
+    )  # cv_skill, forward_skill and cv_rmse, if known
+    uses_time: bool = False  # whether scoring needs `Data.series`
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,14 @@ class Scorer(Protocol):
 
 @runtime_checkable
 class Explainer(Protocol):
-    def explain(self, data: Data) -> Reasons: ...
+    def explain(self, data: Data, positive: int | None = None) -> Reasons:
+        """With `positive`, the supports are for that class over the likeliest other one."""
+
+
+@runtime_checkable
+class EffectsFinder(Protocol):
+    def effects(self, training: Data) -> pa.Table:
+        """The columns of `fp_effects`, in its order of rows. `class` is a code, or -1 for a number."""
 
 
 @runtime_checkable

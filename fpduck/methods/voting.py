@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
-from fpduck.methods.folds import scramble
+from fpduck.core.arrays import Array
+from fpduck.core.codes import scramble
 
 NOT_TRIED = -2
 
@@ -29,5 +29,5 @@ def sample_bags(data: Data, most: int, seed: int) -> Array:
     """A (b,) mask of about `most` bags, or of all. It follows from their keys, and keeps each unit whole."""
     if data.bags <= most:
         return np.ones(data.bags, bool)
-    lots = scramble(data.unit, seed)
+    lots = scramble(data.cv_group, seed)
     return lots <= np.partition(lots, most - 1)[most - 1]

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from fpduck.errors import missing_extra
+from fpduck.core.errors import missing_extra
 
 if find_spec("matplotlib") is None:
     raise missing_extra("drawing", "plot")

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fpduck.arrays import Array
-from fpduck.explore.spread import wilson
+from fpduck.core.arrays import Array
 from fpduck.plot import style
 from fpduck.plot.style import BLUE, FAINT, INK, MUTED, ORANGE, SMALL, plain
+from fpduck.stats.spread import wilson
 
 MOST_CLASSES = 32
 MOST_REASONS = 10

@@ -8,18 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fpduck.arrays import Array
 from fpduck.calls.scoring import group_names
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.data import Data, Rows
-from fpduck.cells.keys import rank
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import Moments
-from fpduck.errors import InputError
-from fpduck.explore.planes import Plane, plane
-from fpduck.explore.spread import covariances, drawn, wild
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank
+from fpduck.core.errors import InputError
 from fpduck.plot import style
 from fpduck.plot.style import COLOURS, INK, look, plain
+from fpduck.stats.planes import Plane, plane
+from fpduck.stats.spread import covariances, drawn, wild
 
 TITLE = 28, 3  # a panel's: letters across, and lines
 POINTS = 1200  # in one panel

@@ -10,22 +10,22 @@ from matplotlib.figure import Figure
 
 from fpduck import api
 from fpduck.api import Names, Source
-from fpduck.arrays import Array, to_arrow
 from fpduck.calls.scoring import group_names
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.combine import positions
 from fpduck.cells.data import Data, Rows
-from fpduck.cells.keys import rank
-from fpduck.columns.kinds import lookup, names
-from fpduck.columns.levels import folded
-from fpduck.columns.reading import SEPARATOR
-from fpduck.errors import InputError, nearest
-from fpduck.explore.spread import drawn
+from fpduck.core.arrays import Array, to_arrow
+from fpduck.core.codes import rank
+from fpduck.core.errors import InputError, nearest
+from fpduck.engine.invoke import named
 from fpduck.plot import charts, clouds, style
 from fpduck.plot.clouds import ONE_COLOUR, Palette, Viewpoint
 from fpduck.plot.sources import lines_of, spelt
 from fpduck.plot.style import BLUE, plain
-from fpduck.plugin.invoke import named
+from fpduck.schema.kinds import lookup, names
+from fpduck.schema.levels import folded
+from fpduck.schema.reading import SEPARATOR
+from fpduck.stats.spread import drawn
 
 Levels = Mapping[str, Any] | None
 
@@ -96,7 +96,7 @@ def qq(con: Connection, source: Source, *, features: Names, where: Levels = None
     """One group's squared Mahalanobis distances against chi-square quantiles. Normal rows follow the line."""
     from scipy.stats import chi2
 
-    from fpduck.explore.normality import SAMPLE_ROWS, Usable, whitened
+    from fpduck.stats.normality import SAMPLE_ROWS, Usable, whitened
 
     rows, _ = _one_group(con, source, features, where)
     group = Usable.of(rows.x, rows.weight)

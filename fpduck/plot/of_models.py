@@ -11,11 +11,11 @@ from fpduck import api
 from fpduck.api import Source
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.data import Data
-from fpduck.columns.levels import folded, sort_key
-from fpduck.errors import InputError, ModelError
+from fpduck.core.errors import InputError, ModelError
 from fpduck.plot import charts, clouds, style
 from fpduck.plot.clouds import Palette, Viewpoint
 from fpduck.plot.sources import lines_of, one_bag, open_model, spelt
+from fpduck.schema.levels import folded, sort_key
 from fpduck.store.stored import Stored
 
 

@@ -8,13 +8,13 @@ from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
 from fpduck.api import Source
-from fpduck.columns.kinds import find, kind
-from fpduck.errors import InputError
-from fpduck.plugin.invoke import as_fpduck_errors, named, request_on
-from fpduck.plugin.sessions import session_of
-from fpduck.plugin.sources import source_sql
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal, quote
+from fpduck.engine.invoke import as_fpduck_errors, named, request_on
+from fpduck.engine.sessions import session_of
+from fpduck.engine.sources import source_sql
 from fpduck.queries.scan import as_text
-from fpduck.queries.text import literal, quote
+from fpduck.schema.kinds import find, kind
 from fpduck.store.stored import Stored
 
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import to_arrow, to_numpy
-from fpduck.queries.text import quote
+from fpduck.core.arrays import to_arrow, to_numpy
+from fpduck.core.sql import quote
 
 ANSWER_TYPE = "STRUCT(refusal VARCHAR, texts VARCHAR[][], reals DOUBLE[][], wholes BIGINT[][])"
 CARRIERS = {"texts": pa.large_string(), "reals": pa.float64(), "wholes": pa.int64()}

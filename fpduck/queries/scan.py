@@ -6,12 +6,12 @@ keeps those alone, so it needs no GROUP BY, and the result can have the keys in 
 
 import re
 
-from fpduck.columns.inference import SAMPLE_ROWS
-from fpduck.columns.kinds import kind
-from fpduck.columns.reading import key_columns
-from fpduck.columns.roles import Scan
-from fpduck.errors import PREFIX
-from fpduck.queries.text import literal, quote
+from fpduck.core.errors import PREFIX
+from fpduck.core.sql import literal, quote
+from fpduck.schema.inference import SAMPLE_ROWS
+from fpduck.schema.kinds import kind
+from fpduck.schema.reading import key_columns
+from fpduck.schema.roles import Scan
 
 # Types of at most 64 bits, on which DuckDB's hash is one-to-one.
 _HASHED_EXACTLY = re.compile(

@@ -10,9 +10,9 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from fpduck.arrays import Array
-from fpduck.population import Population, Simulation, population_of
-from fpduck.queries.text import literal
+from fpduck.core.arrays import Array
+from fpduck.core.sql import literal
+from fpduck.stats.population import Population, Simulation, population_of
 
 
 def simulate_query(wish: Simulation) -> str:

@@ -1,7 +1,7 @@
 """The paper's objects as queries that need no macro and no function of fpduck's."""
 
-from fpduck.columns.roles import Roles
-from fpduck.queries.text import literal, quote
+from fpduck.core.sql import literal, quote
+from fpduck.schema.roles import Roles
 
 _BAD_COUNT = (
     'fpduck: "multiplicity" counts copies of a row: make it a whole number of at least 0, or rename it.'

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from fpduck import api
 from fpduck.api import Names, Options, Source
-from fpduck.errors import InputError, StorageError, missing_extra
+from fpduck.core.errors import InputError, StorageError, missing_extra
 from fpduck.files.atomic import replacing
 
 

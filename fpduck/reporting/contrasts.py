@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from fpduck.arrays import Array
 from fpduck.calls.scoring import group_names
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
 from fpduck.cells.moments import Moments
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank
 from fpduck.reporting.ranks import RankTest, rank_test, within
 from fpduck.reporting.subsets import some_bags, with_factors
 

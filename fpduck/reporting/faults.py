@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
 from fpduck.cells.merge import merge
-from fpduck.columns.reading import Reading
-from fpduck.explore.spread import correlation, covariances, wild
+from fpduck.core.arrays import Array
 from fpduck.plot.style import percent
 from fpduck.reporting.ranks import within
 from fpduck.reporting.wording import bag_name, counted, listed, quoted
+from fpduck.schema.reading import Reading
+from fpduck.stats.spread import correlation, covariances, wild
 
 SMALL_CLASS = 10
 RANKED_CELLS = 2000

@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from fpduck import metrics
-from fpduck.arrays import Array
 from fpduck.calls.explore import associations
 from fpduck.calls.notes import FEWEST_BAGS, NO_GAIN, Standing, bag_weights, cautions, is_balanced
 from fpduck.calls.scoring import STATUSES, UNUSUAL, group_names
-from fpduck.explore.archetypoids import extreme_bags
-from fpduck.explore.counts import pareto_kept
-from fpduck.explore.spread import wilson
+from fpduck.core.arrays import Array
+from fpduck.learners import metrics
 from fpduck.plot import charts, clouds
 from fpduck.plot.clouds import Palette
 from fpduck.plot.style import COLOURS, percent
@@ -25,6 +22,9 @@ from fpduck.reporting.pictures import image
 from fpduck.reporting.subsets import some_bags, with_features
 from fpduck.reporting.trial import Trial
 from fpduck.reporting.wording import bag_name, chance
+from fpduck.stats.archetypoids import extreme_bags
+from fpduck.stats.counts import pareto_kept
+from fpduck.stats.spread import wilson
 
 MOST_FEATURES = 10
 MOST_BAGS = 6
@@ -82,7 +82,7 @@ def _verdict(trial: Trial, inferred: frozenset[str]) -> Values:
     standing = Standing.of(data.label, trial.prediction, is_balanced(trial.choice.options))
     accuracy, weight = standing.accuracy, bag_weights(data.label, standing.balanced)
     # Related bags are right or wrong together, so they count as fewer.
-    unit = np.unique(data.unit, return_inverse=True)[1]
+    unit = np.unique(data.cv_group, return_inverse=True)[1]
     departures = weight * (trial.right - accuracy)
     together, alone = (np.bincount(unit, departures) ** 2).sum(), departures @ departures
     low, high = wilson(accuracy, standing.bags * (alone / together if together > alone else 1))

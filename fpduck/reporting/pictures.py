@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fpduck.cells.data import Data, Rows
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
 from fpduck.plot import clouds
 from fpduck.plot.clouds import Palette, Viewpoint
 from fpduck.reporting.contrasts import Contrasts

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 
 def within(values: Array, group: Array) -> tuple[Array, Array]:

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import Gaps
-from fpduck.methods.folds import scramble
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank, scramble
 
 FEWEST_BAGS = 400
 FEWEST_OF_A_CLASS = 10
@@ -21,7 +20,7 @@ def some_bags(data: Data, bags: int, cells: int, seed: int) -> Data:
     share = min(bags / data.bags, max(cells / len(data.bag), FEWEST_BAGS / data.bags))
     if share >= 1:
         return data
-    order, sizes = np.lexsort((scramble(data.unit, seed), data.label)), np.bincount(data.label)
+    order, sizes = np.lexsort((scramble(data.cv_group, seed), data.label)), np.bincount(data.label)
     place = np.empty(data.bags, np.int64)
     place[order] = np.arange(data.bags) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return data.take(place < np.maximum(share * sizes, FEWEST_OF_A_CLASS)[data.label])

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from fpduck.arrays import take
 from fpduck.calls.scoring import OK, group_names, held_out_verdicts
 from fpduck.calls.training import Choice
 from fpduck.calls.validate import Folding, narrowed
 from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import check_factor_count
-from fpduck.competitors import Outcome
-from fpduck.competitors.contest import out_of_fold
+from fpduck.core.arrays import take
+from fpduck.core.progress import track
+from fpduck.methods.baselines import Outcome
+from fpduck.methods.baselines.contest import out_of_fold
 from fpduck.methods.protocol import Explainer, Model, Scorer, Watcher
-from fpduck.progress import track
 from fpduck.reporting.subsets import some_bags, with_factors
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import check_factor_count
 
 # The refits that weigh the factors are bounded, so that together they cost about one fit of a large table.
 MOST_REFITTED_FACTORS = 6

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpduck.columns.reading import SEPARATOR
 from fpduck.plot.style import percent
 from fpduck.reporting.contrasts import Trait
+from fpduck.schema.reading import SEPARATOR
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:

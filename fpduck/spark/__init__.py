@@ -8,7 +8,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
-from fpduck.errors import InputError, ModelError, missing_extra
+from fpduck.core.errors import InputError, ModelError, missing_extra
 
 try:
     from pyspark.sql import DataFrame, types
@@ -19,9 +19,9 @@ except ModuleNotFoundError:
 from fpduck.api import Names, Options
 from fpduck.calls import planner
 from fpduck.calls.request import BAG, Plan, Request
-from fpduck.columns.roles import AmbiguousColumns
-from fpduck.plugin.invoke import request_on
+from fpduck.engine.invoke import request_on
 from fpduck.queries.answer import without_clashes
+from fpduck.schema.roles import AmbiguousColumns
 from fpduck.spark.frames import Frame
 from fpduck.spark.partitions import typed_result
 from fpduck.spark.shipping import Shipped

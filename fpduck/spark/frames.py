@@ -11,10 +11,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, functions, types
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
-from fpduck.columns import inference
-from fpduck.columns.reading import Reading
-from fpduck.columns.roles import Scan
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
+from fpduck.schema import inference
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import Scan
 from fpduck.spark import lines
 from fpduck.spark.partitions import Reader
 

@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fpduck import errors
-from fpduck.arrays import Array, take, to_arrow, to_numpy
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.data import Rows
-from fpduck.cells.keys import rank
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import STATISTICS, Gaps, Moments
-from fpduck.columns.levels import spellings
-from fpduck.columns.reading import Keys, Reading, assemble, key_columns
-from fpduck.columns.roles import Scan
+from fpduck.core import errors
+from fpduck.core.arrays import Array, take, to_arrow, to_numpy
+from fpduck.core.codes import rank
+from fpduck.schema.levels import spellings
+from fpduck.schema.reading import Keys, Reading, assemble, key_columns
+from fpduck.schema.roles import Scan
 
 CHUNK_BYTES = 2**26
 

@@ -9,16 +9,16 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, take, to_arrow, to_numpy
 from fpduck.calls import planner
 from fpduck.calls.request import BAG, Plan, Request
-from fpduck.columns.intake import Intake
-from fpduck.columns.reading import key_columns
-from fpduck.columns.roles import Scan
-from fpduck.errors import Error
-from fpduck.plugin.invoke import as_fpduck_errors
+from fpduck.core.arrays import Array, table, take, to_arrow, to_numpy
+from fpduck.core.errors import Error
+from fpduck.core.sql import literal, quote
+from fpduck.engine.invoke import as_fpduck_errors
 from fpduck.queries.scan import as_text, row_sql
-from fpduck.queries.text import literal, quote
+from fpduck.schema.intake import Intake
+from fpduck.schema.reading import key_columns
+from fpduck.schema.roles import Scan
 from fpduck.spark import lines
 from fpduck.spark.shipping import Shipped
 

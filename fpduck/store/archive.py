@@ -8,9 +8,9 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from fpduck.errors import Error, ModelError
-from fpduck.limits import require_memory
-from fpduck.queries.text import literal
+from fpduck.core.errors import Error, ModelError
+from fpduck.core.limits import require_memory
+from fpduck.core.sql import literal
 from fpduck.store.record import CATALOGUE
 from fpduck.store.stored import Stored
 

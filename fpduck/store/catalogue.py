@@ -17,10 +17,10 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
-from fpduck.arrays import to_arrow, to_numpy
-from fpduck.errors import ModelError, StorageError, nearest
+from fpduck.core.arrays import to_arrow, to_numpy
+from fpduck.core.errors import ModelError, StorageError, nearest
+from fpduck.core.sql import literal, quote
 from fpduck.methods.protocol import Tables
-from fpduck.queries.text import literal, quote
 from fpduck.store.record import CATALOGUE, Record, damaged
 
 if TYPE_CHECKING:

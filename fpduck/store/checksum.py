@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import to_arrow, to_numpy
 from fpduck.cells.hashing import hash_rows, hash_texts
+from fpduck.core.arrays import to_arrow, to_numpy
 
 
 def checksum(table: pa.Table) -> str:

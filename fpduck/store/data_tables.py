@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, to_arrow, to_numpy
 from fpduck.cells.data import Data, Rows, Vocabulary
-from fpduck.cells.keys import rank
 from fpduck.cells.moments import STATISTICS, Gaps, Moments
-from fpduck.columns.roles import Roles, by_name
+from fpduck.core.arrays import Array, table, to_arrow, to_numpy
+from fpduck.core.codes import rank
 from fpduck.methods.protocol import Tables
+from fpduck.schema.roles import Roles, by_name
 
 # These grow with the data, and only some calls need them.
 BULKY = ("data_bags", "data_cells", "data_gaps", "data_rows")
@@ -17,7 +17,7 @@ BULKY = ("data_bags", "data_cells", "data_gaps", "data_rows")
 def describing_tables(data: Data, digest: Array | None) -> dict[str, pa.Table]:
     words = data.vocabulary
     lacking = (data.per_bag(data.measured()) == 0).sum(axis=0)
-    bags = {"key": data.key, "label": data.label, "unit": data.unit}
+    bags = {"key": data.key, "label": data.label, "unit": data.cv_group}
     return {
         "data_classes": table({"class": words.classes}),
         "data_levels": table(

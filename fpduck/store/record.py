@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fpduck.errors import ModelError
+from fpduck.core.errors import ModelError
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]

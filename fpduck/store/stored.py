@@ -10,10 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from fpduck.cells.data import Data, Vocabulary
-from fpduck.columns.roles import Roles
-from fpduck.errors import ModelError
+from fpduck.core.errors import ModelError
+from fpduck.core.options import Options
 from fpduck.methods import method_named
-from fpduck.methods.protocol import Ability, Model, Options, Scorer, Tables
+from fpduck.methods.protocol import Ability, Model, Scorer, Tables
+from fpduck.schema.roles import Roles
 from fpduck.store import data_tables
 from fpduck.store.checksum import checksum
 from fpduck.store.record import FORMAT_VERSION, Record, damaged

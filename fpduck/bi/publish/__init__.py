@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fpduck.bi.publish import contents, targets
-from fpduck.errors import ModelError
-from fpduck.plugin import register
-from fpduck.plugin.invoke import as_fpduck_errors, request_on
-from fpduck.queries.text import literal, quote
+from fpduck.core.errors import ModelError
+from fpduck.core.sql import literal, quote
+from fpduck.engine import register
+from fpduck.engine.invoke import as_fpduck_errors, request_on
 
 ATTEMPTS = 3
 

@@ -9,8 +9,8 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from fpduck.calls import WRITING
-from fpduck.errors import PREFIX, InputError, nearest
-from fpduck.queries.text import literal, quote
+from fpduck.core.errors import PREFIX, InputError, nearest
+from fpduck.core.sql import literal, quote
 from fpduck.store.catalogue import Store
 from fpduck.store.stored import Stored
 

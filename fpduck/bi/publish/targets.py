@@ -14,9 +14,9 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from fpduck.bi.publish.contents import Item
-from fpduck.errors import InputError, StorageError
+from fpduck.core.errors import InputError, StorageError
+from fpduck.core.sql import literal, quote
 from fpduck.files.atomic import replacing, same_file
-from fpduck.queries.text import literal, quote
 
 OLDEST_READER = "v1.4.0"
 # A comment in every table that is published, followed by its name. It tells a published table from a

@@ -18,8 +18,8 @@ from fpduck.bi.server.limits import Limits
 from fpduck.bi.server.listener import Server
 from fpduck.bi.server.login import File, Login, tls_context
 from fpduck.bi.server.runner import Served
-from fpduck.errors import InputError
-from fpduck.queries.text import quote
+from fpduck.core.errors import InputError
+from fpduck.core.sql import quote
 
 __all__ = ["Server", "serve"]
 

@@ -12,7 +12,7 @@ import duckdb
 from fpduck.bi.server.database import SEALED, Cursor, Database, Loan
 from fpduck.bi.server.guard import MODEL_SCHEMA
 from fpduck.bi.server.pgtypes import BY_OID, columns_of
-from fpduck.queries.text import literal, quote, sql_file
+from fpduck.core.sql import literal, quote, sql_file
 
 FIRST_USER_OID = 16_384
 # A view's columns can change with no trace in the listing, as when a refit changes the label's type.

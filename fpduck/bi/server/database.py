@@ -7,7 +7,7 @@ from contextlib import suppress
 import duckdb
 
 from fpduck.bi.server.wire import Disconnected
-from fpduck.plugin import register
+from fpduck.engine import register
 
 Cursor = duckdb.DuckDBPyConnection
 IDLE_CURSORS = 8

@@ -20,7 +20,7 @@ import duckdb
 from fpduck.bi.server import copying
 from fpduck.bi.server.database import SEALED, Database, Loan
 from fpduck.bi.server.wire import Refusal, State
-from fpduck.errors import PREFIX, StorageError
+from fpduck.core.errors import PREFIX, StorageError
 
 log = logging.getLogger("fpduck.serve")
 Stamp = dict[Path, tuple[int, int, int]]

@@ -17,8 +17,8 @@ import duckdb
 
 from fpduck.bi.server.wire import Refusal, State
 from fpduck.calls import WRITING
-from fpduck.errors import nearest
-from fpduck.queries.text import literal
+from fpduck.core.errors import nearest
+from fpduck.core.sql import literal
 
 Tree = dict[str, Any]
 Names = frozenset[str]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fpduck.errors import InputError
+from fpduck.core.errors import InputError
 
 LOGIN_MESSAGE_BYTES = 10_000
 STATEMENTS = 1_000  # prepared, for each client

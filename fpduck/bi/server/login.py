@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fpduck.bi.server.limits import LOGIN_MESSAGE_BYTES
 from fpduck.bi.server.wire import Disconnected, Fields, Refusal, State, Wire, malformed, strings
-from fpduck.errors import InputError, missing_extra
+from fpduck.core.errors import InputError, missing_extra
 
 try:
     from scramp import ScramException, ScramMechanism

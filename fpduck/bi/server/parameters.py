@@ -8,7 +8,7 @@ from uuid import UUID
 
 from fpduck.bi.server.pgtypes import BY_OID, TEXT, PgType
 from fpduck.bi.server.wire import Fields, Refusal, State
-from fpduck.queries.text import literal
+from fpduck.core.sql import literal
 
 EPOCH = datetime(2000, 1, 1)
 UNTYPED = (0, 705)

@@ -11,7 +11,7 @@ from fpduck.bi.server.guard import Guard
 from fpduck.bi.server.pgtypes import Column, columns_of
 from fpduck.bi.server.rows import data_rows
 from fpduck.bi.server.wire import Refusal, State, Wire, strings
-from fpduck.queries.text import literal, quote
+from fpduck.core.sql import literal, quote
 
 BATCH_ROWS = 8192
 

@@ -15,7 +15,7 @@ from fpduck.bi.server.pgtypes import TEXT, Column
 from fpduck.bi.server.portals import Portal, Portals
 from fpduck.bi.server.results import row_description
 from fpduck.bi.server.wire import Disconnected, Fields, Refusal, State, Wire, malformed, strings
-from fpduck.errors import PREFIX
+from fpduck.core.errors import PREFIX
 
 log = logging.getLogger("fpduck.serve")
 

@@ -6,7 +6,7 @@ import sqlglot
 from sqlglot import exp
 
 from fpduck.bi.server.wire import Refusal, State
-from fpduck.queries.text import literal
+from fpduck.core.sql import literal
 
 _CODES = {
     **{"YYYY": "%Y", "YY": "%y", "MM": "%m", "DDD": "%j", "DD": "%d", "IYYY": "%G", "IW": "%V", "ID": "%u"},

@@ -5,7 +5,7 @@ import struct
 from enum import StrEnum
 from typing import Any
 
-from fpduck.errors import Error
+from fpduck.core.errors import Error
 
 FLUSH_BYTES = 1 << 16
 

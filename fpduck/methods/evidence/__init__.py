@@ -6,16 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from fpduck.arrays import table
 from fpduck.cells.data import Data
+from fpduck.core.arrays import table
+from fpduck.core.options import Option, Options
+from fpduck.core.threads import single_threaded_blas
 from fpduck.methods.evidence.look import CELL_TERMS
 from fpduck.methods.evidence.rule import Rule
 from fpduck.methods.evidence.soundness import sound
 from fpduck.methods.evidence.storage import pack, unpack
 from fpduck.methods.evidence.training import train
 from fpduck.methods.evidence.whole import WHOLE_TERMS
-from fpduck.methods.protocol import Ability, Fit, Model, Option, Options
-from fpduck.methods.threads import plain_blas
+from fpduck.methods.protocol import Ability, Fit, Model
 
 ONE_UNIT = "the split_by column has one value, so the model was validated bag by bag"
 
@@ -35,10 +36,10 @@ class Evidence:
     details: tuple[str, ...] = ("weights",)
 
     def fit(self, data: Data, options: Options) -> Fit:
-        with plain_blas(), np.errstate(over="ignore", invalid="ignore"):  # wild values may overflow
+        with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):  # wild values may overflow
             rule, held_out = train(data, balanced=options["class_weight"] == "balanced")
         weights = table({"term": [*CELL_TERMS, *WHOLE_TERMS], "weight": rule.weight})
-        notes = (ONE_UNIT,) if data.bags > 1 and (data.unit == data.unit[0]).all() else ()
+        notes = (ONE_UNIT,) if data.bags > 1 and (data.cv_group == data.cv_group[0]).all() else ()
         return Fit(pack(rule) | {"weights": weights}, held_out if data.vocabulary.classes else None, notes)
 
     def load(self, model: Model) -> Rule:

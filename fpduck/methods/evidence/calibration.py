@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 TERM_PRIOR, TERM_PENALTY = 0.2, 0.5  # for a term's weight, when its root mean square is 1
 FAINT = 0.2  # a fainter term is not scaled up further: on a bag unlike those seen, its noise would be too

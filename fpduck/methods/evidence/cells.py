@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array, frozen
 from fpduck.cells.data import Data
 from fpduck.cells.moments import STATISTICS, Gaps, Moments
+from fpduck.core.arrays import Array, frozen
 from fpduck.methods.evidence.ladder import Ladder
 
 FENCE = 10.00001  # wild, in 90th percentiles of the cells; not a whole number, which counts would tie with

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 from fpduck.methods.evidence.cells import Cells
 from fpduck.methods.evidence.ladder import Ladder
 

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 from fpduck.methods.evidence.cells import Cells
 from fpduck.methods.evidence.centres import FLOOR, Centres
 from fpduck.methods.evidence.kernels import Batch, gather, impute, weigh

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
-from fpduck.methods.folds import scramble
-from fpduck.methods.threads import spread
+from fpduck.core.arrays import Array
+from fpduck.core.codes import scramble
+from fpduck.core.threads import parallel_map
 
 PARTS = 5  # of the units; a tree sees all but one
 TREE_BUDGET = 60_000  # trees x bags per tree, for trees that try three roots of the columns
@@ -46,7 +46,7 @@ class Forest:
         def grow(trees: Array) -> tuple[Array, Array, Array]:
             return _grow(grades, label, classes, by_class, seen[trees], trees, pool, tries, smallest)
 
-        grown = spread(grow, np.array_split(np.arange(len(seen)), 8))
+        grown = parallel_map(grow, np.array_split(np.arange(len(seen)), 8))
         starts = np.cumsum([0, *(len(split) for _, split, _ in grown)])
         for (root, split, _), start in zip(grown, starts):
             root += start

@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 KNOTS = 127
 MIDDLE = 128  # the byte of the median, and of the mean

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 TAIL = 10.0  # degrees of freedom of the heavy-tailed terms
 REORDER = {"reassoc", "contract"}  # lets sums use vector instructions, and keeps NaN meaningful

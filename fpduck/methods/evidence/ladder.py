@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
+from fpduck.core.arrays import Array
 
 
 def by_name(names: Sequence[str | None], codes: Array) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 from fpduck.methods.evidence.cells import Cells
 from fpduck.methods.evidence.centres import add_rows
 from fpduck.methods.evidence.ladder import Ladder

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 from fpduck.methods.evidence.cells import Cells, Units
 from fpduck.methods.evidence.ladder import Ladder
 from fpduck.methods.evidence.look import Look

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fpduck.arrays import Array, take
 from fpduck.cells.data import Vocabulary
+from fpduck.core.arrays import Array, take
 from fpduck.methods.evidence import profile as kinds
 from fpduck.methods.evidence.cells import Units
 from fpduck.methods.evidence.fingerprints import triangle, unpacked

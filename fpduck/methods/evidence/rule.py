@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
+from fpduck.core.arrays import Array
+from fpduck.core.threads import parallel_map, single_threaded_blas
 from fpduck.methods.evidence.calibration import softmax
 from fpduck.methods.evidence.cells import Units
 from fpduck.methods.evidence.fingerprints import Fingerprints
@@ -20,7 +21,6 @@ from fpduck.methods.evidence.regimes import Regimes
 from fpduck.methods.evidence.watch import DISTANCES, Watch, signs
 from fpduck.methods.evidence.whole import Whole
 from fpduck.methods.protocol import Anomalies, Reasons, Scores
-from fpduck.methods.threads import plain_blas, spread
 
 T = TypeVar("T")
 RUN_BUDGET = 2_000_000  # cells x (features squared + 10 x classes), at a time
@@ -66,7 +66,7 @@ class Rule:
         first, second, probability, unusual, withheld = map(np.concatenate, zip(*self._runs(data, judge)))
         return Scores(first, second, probability, unusual=unusual, withheld=withheld)
 
-    def explain(self, data: Data) -> Reasons:
+    def explain(self, data: Data, positive: int | None = None) -> Reasons:
         def explain(run: Run) -> Lines:
             profiles = self._profiles(run)
             logits, first_bag = self._logits(run, profiles), data.bag[run.place[0]]
@@ -110,8 +110,8 @@ class Rule:
                     Run(look, place, cut | self.novelty.odd_size(rows), self.novelty.trust(rows)[:, None])
                 )
 
-        with plain_blas():
-            return spread(run, zip(starts, [*starts[1:], len(data.bag)]))
+        with single_threaded_blas():
+            return parallel_map(run, zip(starts, [*starts[1:], len(data.bag)]))
 
     def _profiles(self, run: Run) -> Array:
         if self.whole is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 SHRINKAGE = 1.0  # of the discriminant's covariance: bags' worth, in units of the total variance
 LANDMARKS = 256

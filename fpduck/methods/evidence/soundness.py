@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Vocabulary
-from fpduck.errors import ModelError
+from fpduck.core.arrays import Array
+from fpduck.core.errors import ModelError
 from fpduck.methods.evidence.forest import Forest
 from fpduck.methods.evidence.grades import KNOTS
 from fpduck.methods.evidence.ladder import Ladder

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, to_numpy
+from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.methods.protocol import Tables
 
 Part = TypeVar("Part")

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
-from fpduck.errors import LimitError
+from fpduck.core.arrays import Array
+from fpduck.core.codes import scramble
+from fpduck.core.errors import LimitError
+from fpduck.core.threads import parallel_map
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.evidence.calibration import Calibration, blended, even, scaled
 from fpduck.methods.evidence.cells import Cells, Units
 from fpduck.methods.evidence.centres import Centres
@@ -20,8 +23,6 @@ from fpduck.methods.evidence.regimes import Regimes
 from fpduck.methods.evidence.rule import Rule
 from fpduck.methods.evidence.watch import Seen, Watch
 from fpduck.methods.evidence.whole import WHOLE_TERMS, Whole
-from fpduck.methods.folds import deal, scramble
-from fpduck.methods.threads import spread
 
 FOLDS = 5
 MAX_BAGS = 6000  # that are held out, and that the profile's learners see
@@ -56,7 +57,7 @@ class Split:
         classes = by_name(data.vocabulary.classes, data.label) if data.vocabulary.classes else np.array([-1])
         label = np.argsort(classes)[np.searchsorted(np.sort(classes), data.label)]
         lot = scramble(np.arange(data.bags))
-        unit = data.unit if (data.unit != data.unit[0]).any() else lot
+        unit = data.cv_group if (data.cv_group != data.cv_group[0]).any() else lot
         size, most = np.bincount(label), min(MAX_BAGS, SAMPLE_BUDGET // len(classes))
         turn = np.zeros(data.bags)
         if data.bags > most:
@@ -64,7 +65,7 @@ class Split:
             turn[order] = np.arange(data.bags) - np.repeat(np.cumsum(size) - size, size)
         fair = turn + scramble(label) / 2.0**64 < (size * most / data.bags)[label]
         sampled = fair | (turn < min(30, most // len(classes)))
-        return Split(classes, label, unit, deal(replace(data, label=label, unit=unit), FOLDS), sampled, fair)
+        return Split(classes, label, unit, stratified_group_folds(label, unit, FOLDS), sampled, fair)
 
     def rare(self, share: float) -> Array:
         """(b,) bool: the bags of classes that a sample of this share would leave too little of."""
@@ -245,7 +246,7 @@ def _held_out(
         few[0] |= not few.any()
         return Seen.of(look, sums, few, split.label[cells.bag[out]])
 
-    found = spread(
+    found = parallel_map(
         without, np.unique(split.fold[split.sampled]), worthwhile=cells.moments.scatter.size > 50_000
     )
     return terms, Watch.fit(Seen(*map(np.concatenate, zip(*found))), variance)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 from fpduck.methods.evidence.cells import ROUNDING
 from fpduck.methods.evidence.centres import FLOOR
 from fpduck.methods.evidence.kernels import GAP, SPREAD

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
+from fpduck.core.codes import scramble
+from fpduck.core.threads import parallel_map
 from fpduck.methods.evidence.forest import Forest
 from fpduck.methods.evidence.grades import Grades, as_numbers
 from fpduck.methods.evidence.profile import (
@@ -24,8 +26,6 @@ from fpduck.methods.evidence.profile import (
     Profile,
 )
 from fpduck.methods.evidence.smoothers import Discriminant, Likeness, Summary
-from fpduck.methods.folds import scramble
-from fpduck.methods.threads import spread
 
 WHOLE_TERMS = ("keen_trees", "even_trees", "plain_trees", "likeness", "linear")
 RANKS, SCORES = 0, 1  # the two ways of grading
@@ -77,7 +77,7 @@ class Whole:
             )
             return likeness, linear
 
-        smoothers = spread(without, [-1, *np.unique(fold)])[0]
+        smoothers = parallel_map(without, [-1, *np.unique(fold)])[0]
         return Whole(profile, grades, smoothed, keen, even, plain, *smoothers), held_out
 
     def keeping(self, weight: Array) -> "Whole | None":

@@ -7,16 +7,17 @@ from typing import ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
-from fpduck import progress
-from fpduck.arrays import Array, table, to_numpy
 from fpduck.cells.data import Data
-from fpduck.errors import InputError
+from fpduck.core import progress
+from fpduck.core.arrays import Array, table, to_numpy
+from fpduck.core.errors import InputError
+from fpduck.core.options import Option, Options
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.fences import Fences
-from fpduck.methods.folds import deal
 from fpduck.methods.forest.sample import POOL_ROWS, Sample, ballots_of, thin
 from fpduck.methods.forest.search import STEP, Choice, Search, forest_sizes
 from fpduck.methods.forest.trees import Nursery, Trees, from_tables, to_tables
-from fpduck.methods.protocol import Ability, Fit, Model, Option, Options, Scores
+from fpduck.methods.protocol import Ability, Fit, Model, Scores
 from fpduck.methods.voting import NOT_TRIED, runner_up, sample_bags, standings
 
 INNER_FOLDS = 3  # of the searches that are repeated for `cv_accuracy`
@@ -110,7 +111,7 @@ def _held_out(search: Search) -> Array | None:
     data, options = search.data, search.options
     if options["outer_folds"] < 2:
         return None
-    fold = deal(data, options["outer_folds"], options["seed"] + 2)
+    fold = stratified_group_folds(data.label, data.cv_group, options["outer_folds"], options["seed"] + 2)
     if fold.max() == 0:
         return None
     tested = sample_bags(data, HELD_OUT_BAGS, options["seed"] + 3)

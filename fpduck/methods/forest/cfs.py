@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from fpduck.arrays import Array
-from fpduck.explore.counts import entropy
+from fpduck.core.arrays import Array
 from fpduck.methods.forest.kernels import MISSING
+from fpduck.stats.counts import entropy
 
 PATIENCE = 5  # expansions in a row that find nothing better
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 LEAF = -1
 MISSING = 0  # the code of a missing value, and of a level too rare to split on

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data, Rows
+from fpduck.core.arrays import Array
 from fpduck.methods.forest.kernels import CODES, MISSING
 
 POOL_ROWS = 250_000  # that the trees draw from

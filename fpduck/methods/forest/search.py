@@ -8,13 +8,13 @@ from math import ceil, log2
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data, Rows
-from fpduck.methods.folds import deal
+from fpduck.core.arrays import Array
+from fpduck.core.options import Options
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.forest import cfs
 from fpduck.methods.forest.sample import Sample, ballots_of, thin
 from fpduck.methods.forest.trees import Nursery
-from fpduck.methods.protocol import Options
 from fpduck.methods.voting import sample_bags
 
 FEWEST_TREES, STEP = 100, 25
@@ -73,7 +73,7 @@ class Search:
 
         fold = np.full(len(bags), -1)
         part = self.data.take(bags)
-        fold[bags] = deal(part, folds, self.options["seed"])
+        fold[bags] = stratified_group_folds(part.label, part.cv_group, folds, self.options["seed"])
         if fold.max() == 0:  # one unit, so nothing to validate on
             return Choice(
                 attributes, min(self.options["tries"] or default_tries(count), count), sizes[0], {}, {}

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, to_numpy
-from fpduck.errors import ModelError
-from fpduck.methods.folds import scramble
+from fpduck.core.arrays import Array, table, to_numpy
+from fpduck.core.codes import scramble
+from fpduck.core.errors import ModelError
+from fpduck.core.threads import parallel_map
 from fpduck.methods.forest.kernels import GRAIN, LEAF, cast, grow
 from fpduck.methods.forest.sample import Ballots, Sample
 from fpduck.methods.protocol import Tables
-from fpduck.methods.threads import spread
 
 THREAD_WALKS = 500_000  # rows times trees that are worth a thread
 
@@ -37,7 +37,7 @@ class Trees:
             return self.vote(ballots, votes)
         thread = ballots.bag * threads // len(votes)
         shares = [Ballots(*(part[thread == own] for part in ballots)) for own in range(threads)]
-        spread(lambda share: self.vote(share, votes), shares, most=threads)
+        parallel_map(lambda share: self.vote(share, votes), shares, most=threads)
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,16 @@ from typing import ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table
 from fpduck.cells.data import Data
-from fpduck.methods.folds import deal
+from fpduck.core.arrays import Array, table
+from fpduck.core.options import Option, Options
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.fuzzy.bins import Extent
 from fpduck.methods.fuzzy.counts import Counts
 from fpduck.methods.fuzzy.kernels import AGGREGATES
 from fpduck.methods.fuzzy.scorer import FuzzyScorer
 from fpduck.methods.fuzzy.validation import BIN_COUNTS, SEARCH_ROWS, Outcome, Setting, Validator
-from fpduck.methods.protocol import Ability, Fit, Model, Option, Options
+from fpduck.methods.protocol import Ability, Fit, Model
 from fpduck.methods.voting import NOT_TRIED, sample_bags
 
 OUTER_FOLDS = 5
@@ -91,7 +92,7 @@ class Ifpm(Fpm):
 
 def _nested(validator: Validator, tested: Array, chosen: Setting, left_out: Array) -> Array | None:
     """Leave-one-out verdicts, each under the setting that a search without its fold would choose."""
-    fold = deal(validator.data, OUTER_FOLDS)
+    fold = stratified_group_folds(validator.data.label, validator.data.cv_group, OUTER_FOLDS)
     if fold.max() == 0:
         return None
     settings = [next(iter(validator.search(fold != k))) for k in range(fold.max() + 1)]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array, frozen
 from fpduck.cells.data import Data, Rows, Vocabulary
-from fpduck.errors import InputError, nearest
+from fpduck.core.arrays import Array, frozen
+from fpduck.core.errors import InputError, nearest
 
 OUTSIDE = -1.0
 # Places are rounded this finely, so that a value on a bin's edge stays on it in any units.
@@ -66,7 +66,7 @@ class Extent:
     def of(data: Data, bounds: list[Any] | None) -> "Extent":
         assert data.rows is not None
         cell = frozen(data.rows.cell, data.rows.cell.dtype)
-        ends, holders, others = _extremes(frozen(data.rows.x), cell, data.unit[data.bag])
+        ends, holders, others = _extremes(frozen(data.rows.x), cell, data.cv_group[data.bag])
         ends, others = (np.where(np.isinf(values), np.nan, values * [1, -1]) for values in (ends, others))
         words = data.vocabulary
         return Extent(ends, holders, others, _given(words, bounds or []), tuple(map(len, words.levels)))

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, take, to_numpy
 from fpduck.cells.data import Data, Vocabulary
-from fpduck.cells.keys import rank
-from fpduck.errors import ModelError
-from fpduck.limits import require_memory
+from fpduck.core.arrays import Array, table, take, to_numpy
+from fpduck.core.codes import rank
+from fpduck.core.errors import ModelError
+from fpduck.core.limits import require_memory
+from fpduck.core.threads import MAX_THREADS, parallel_map
 from fpduck.methods.fuzzy import kernels
 from fpduck.methods.fuzzy.bins import Bins
 from fpduck.methods.protocol import Tables
-from fpduck.methods.threads import MAX_THREADS, spread
 
 THREAD_ROWS = 100_000
 
@@ -52,7 +52,7 @@ class Counts:
 
         threads = max(min(os.cpu_count() or 1, len(data.rows.cell) // THREAD_ROWS, MAX_THREADS), 1)
         shares = [slice(first, None, threads) for first in range(threads)]
-        counts, outside, cells = zip(*spread(tally, shares))
+        counts, outside, cells = zip(*parallel_map(tally, shares))
         class_rows = np.bincount(label, data.cell_sizes(), classes)
         merged = _merged([part for share in cells for part in share], bins)
         return Counts(bins, np.sum(counts, axis=0), np.sum(outside, axis=0), class_rows, *merged)

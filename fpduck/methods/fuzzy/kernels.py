@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 
 AGGREGATES = ("min", "product", "mean")
 MIN, PRODUCT, MEAN = range(3)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.arrays import Array, take
 from fpduck.cells.data import Data
-from fpduck.limits import require_memory
+from fpduck.core.arrays import Array, take
+from fpduck.core.limits import require_memory
 from fpduck.methods.fuzzy import kernels
 from fpduck.methods.fuzzy.bins import CHUNK_VALUES, Bins
 from fpduck.methods.protocol import Reasons, Scores
@@ -44,7 +44,7 @@ class FuzzyScorer:
             own={"possibility": possibility / sizes, "votes": votes / kernels.BALLOT / sizes},
         )
 
-    def explain(self, data: Data) -> Reasons:
+    def explain(self, data: Data, positive: int | None = None) -> Reasons:
         """A line per cell and attribute. Supports add up to the two classes' gap in possibility."""
         scores, words = self.score(data), data.vocabulary
         names, cells = words.factors + words.features, len(data.bag)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array, frozen
 from fpduck.cells.data import Data, Rows
-from fpduck.methods.folds import scramble
+from fpduck.core.arrays import Array, frozen
+from fpduck.core.codes import scramble
+from fpduck.core.options import Options
 from fpduck.methods.fuzzy import kernels
 from fpduck.methods.fuzzy.bins import FINE, OUTSIDE, Extent
 from fpduck.methods.fuzzy.counts import Counts
 from fpduck.methods.fuzzy.scorer import order_of, verdicts_of
-from fpduck.methods.protocol import Options
 from fpduck.methods.voting import NOT_TRIED
 
 BIN_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -53,9 +53,9 @@ class Validator:
     def leave_out(self, counts: Counts, tolerance: float, rows: Rows) -> tuple[Array, Array]:
         """The bags of these rows, and their verdicts by the counts without their own unit."""
         data, bins = self.data, counts.bins
-        rows = rows.take(np.argsort(data.unit[data.bag[rows.cell]], kind="stable"))
+        rows = rows.take(np.argsort(data.cv_group[data.bag[rows.cell]], kind="stable"))
         bag = data.bag[rows.cell]
-        unit, places = data.unit[bag], bins.places(data, rows)
+        unit, places = data.cv_group[bag], bins.places(data, rows)
         rule = counts.rule(self.options["aggregate"])
         label = data.label[bag].astype(np.int64)
         unused = np.zeros_like(rule.counts), np.zeros_like(rule.outside)
@@ -92,7 +92,7 @@ class Validator:
         """The distinct rows of these bags with the lowest lots: a sample that ignores order and units."""
         data, rows = self.data, self.data.rows
         assert rows is not None
-        cell_lots = data.unit[data.bag]
+        cell_lots = data.cv_group[data.bag]
         for codes in data.codes.T:
             cell_lots = scramble(cell_lots) + codes.astype(np.uint64)
         low, high = self.extent.ends.T

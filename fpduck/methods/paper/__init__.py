@@ -6,14 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.data import Data
-from fpduck.errors import InputError
-from fpduck.methods.folds import deal
+from fpduck.core.arrays import Array
+from fpduck.core.errors import InputError
+from fpduck.core.options import Option, Options
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.paper.groups import Groups
 from fpduck.methods.paper.rule import Rule, axes_used
 from fpduck.methods.paper.stage import Fingerprints
-from fpduck.methods.protocol import Ability, Fit, Model, Option, Options
+from fpduck.methods.protocol import Ability, Fit, Model
 
 FOLDS = 5
 # Each fold reads the rows again, so validation stops early once it has done both of these.
@@ -75,7 +76,10 @@ class _Training:
 
     def __init__(self, data: Data, options: Options) -> None:
         self.data, self.options = data, options
-        self.cells, self.folds = Groups.of_bags(data), deal(data, FOLDS)
+        self.cells, self.folds = (
+            Groups.of_bags(data),
+            stratified_group_folds(data.label, data.cv_group, FOLDS),
+        )
         self.pooled = self.cells.handed_to(data.label * FOLDS + self.folds)
 
     def rule(self, without_fold: int = -1) -> Rule:

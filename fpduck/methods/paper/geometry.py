@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
-from fpduck.arrays import Array
 from fpduck.cells.moments import Moments
+from fpduck.core.arrays import Array
 
 # A covariance counts as singular when its features' variance inflation factors add up to more than this.
 # Rounding leaves exactly collinear features at about 1e14 or more.

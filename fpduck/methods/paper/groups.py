@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fpduck.arrays import Array
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.data import Data, Rows
-from fpduck.cells.keys import rank
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import Moments
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank
 from fpduck.methods.paper import geometry
 
 Factors = tuple[int, ...]  # positions in the vocabulary

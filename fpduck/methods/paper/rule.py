@@ -5,13 +5,14 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from fpduck.arrays import Array, take
 from fpduck.cells.data import Data, Vocabulary
-from fpduck.cells.keys import rows_in
-from fpduck.errors import InputError, nearest
+from fpduck.core.arrays import Array, take
+from fpduck.core.codes import rows_in
+from fpduck.core.errors import InputError, nearest
+from fpduck.core.options import Options
 from fpduck.methods.paper.groups import Factors, Groups
 from fpduck.methods.paper.stage import Fingerprints, compare, decide
-from fpduck.methods.protocol import Options, Scores
+from fpduck.methods.protocol import Scores
 
 CACHED_STAGES = 32
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, to_numpy
-from fpduck.cells.keys import rank
+from fpduck.core.arrays import Array, table, to_numpy
+from fpduck.core.codes import rank
 from fpduck.methods.paper import geometry
 from fpduck.methods.paper.groups import Groups, matches
 

@@ -6,17 +6,18 @@ from typing import ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, take, to_numpy
 from fpduck.cells.data import Data
-from fpduck.errors import InputError
-from fpduck.limits import require_memory
+from fpduck.core.arrays import Array, table, take, to_numpy
+from fpduck.core.errors import InputError
+from fpduck.core.limits import require_memory
+from fpduck.core.options import Option, Options
+from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.fences import Fences
-from fpduck.methods.folds import deal
 from fpduck.methods.pareto import levels, network
 from fpduck.methods.pareto.ensemble import NONE, Ensemble, bars, best_point, positive_class, standing
 from fpduck.methods.pareto.network import Inputs
 from fpduck.methods.pareto.readings import Scaling, fenced, history, last_readings, least_history
-from fpduck.methods.protocol import Ability, Fit, Model, Option, Options, Scores
+from fpduck.methods.protocol import Ability, Fit, Model, Scores
 from fpduck.methods.voting import runner_up, standings
 
 GIVEAWAY = 0.9  # Theil's U
@@ -72,7 +73,7 @@ class Pareto:
         selections = members & (options["factors_as"] == "selection")
 
         fold = (
-            deal(data, options["folds"], options["seed"])
+            stratified_group_folds(data.label, data.cv_group, options["folds"], options["seed"])
             if options["folds"] > 1
             else np.zeros(data.bags, int)
         )

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import ndtr, stdtr
 
-from fpduck.arrays import Array, table, take
 from fpduck.cells.data import Data
-from fpduck.cells.keys import rank
-from fpduck.errors import LimitError
-from fpduck.explore.counts import cramers_v, pareto_kept, theils_u
+from fpduck.core.arrays import Array, table, take
+from fpduck.core.codes import rank
+from fpduck.core.errors import LimitError
+from fpduck.stats.counts import cramers_v, pareto_kept, theils_u
 
 SIGNIFICANCE = 0.01
 MAX_ENCODED_LEVELS = 2_000

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import softmax
 
-from fpduck.arrays import Array, table, to_numpy
+from fpduck.core.arrays import Array, table, to_numpy
 
 STATE, NARROW, WIDE = 32, 32, 128
 ABSENT = -40.0  # the output bias of a class with no bag: too low for any gradient to move it

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fpduck.arrays import Array, table, to_numpy
 from fpduck.cells.data import Data
+from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.methods.fences import Fences
 
 CLIP = 8.0  # standard deviations

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from fpduck.arrays import Array
+from fpduck.core.arrays import Array
 from fpduck.methods.pareto.network import Inputs
 
 NEIGHBOURS = 5

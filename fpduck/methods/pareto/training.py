@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from fpduck import progress
-from fpduck.arrays import Array
-from fpduck.errors import missing_extra
+from fpduck.core import progress
+from fpduck.core.arrays import Array
+from fpduck.core.errors import missing_extra
+from fpduck.core.options import Options
 from fpduck.methods.pareto.network import Inputs, Weights, initial, logits
 from fpduck.methods.pareto.smote import balanced
-from fpduck.methods.protocol import Options
 
 try:
     import jax

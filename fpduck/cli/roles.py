@@ -1,0 +1,106 @@
+"""The flags that say what a file's columns are for, shared by the commands that fit a model."""
+
+import argparse
+import json
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fpduck.core.errors import InputError
+from fpduck.methods import METHODS
+
+_LISTS = ("bag", "factors", "features", "ignore")
+_SQL_ARGUMENT = re.compile(
+    r"\b(bag|label|factors|features|ignore|split_by|method) := (\[.*?'\]|'(?:[^']|'')*')"
+)
+_SQL_OPTION = re.compile(r"options := \{'(\w+)': '?([^'}]*)'?\}")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Separate columns with spaces or commas. A list that is not given is inferred from the types."
+    )
+
+    def columns(flag: str, purpose: str, required: bool = False) -> None:
+        count = "+" if required else "*"
+        parser.add_argument(
+            flag, nargs=count, action="extend", required=required, metavar="COLUMN", help=purpose
+        )
+
+    columns("--bag", "the columns that say which thing a row is of", required=True)
+    parser.add_argument("--label", required=True, metavar="COLUMN", help="the column with each bag's class")
+    columns("--factors", "the conditions of a measurement; give the flag alone for none")
+    columns("--features", "what was measured")
+    columns("--ignore", "columns to leave out")
+    parser.add_argument("--split-by", metavar="COLUMN", help="bags that share its value stay in one fold")
+    parser.add_argument("--method", default="evidence", help=f"{', '.join(METHODS)} (default: %(default)s)")
+    parser.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an option of the method; repeatable",
+    )
+
+
+def from_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `fpduck.fit`."""
+    lists = {role: column_list(getattr(arguments, role)) for role in _LISTS}
+    single = {role: getattr(arguments, role) for role in ("label", "split_by", "method")}
+    return {**lists, **single, "options": dict(map(_option, arguments.option)) or None}
+
+
+def column_list(words: Sequence[str] | None) -> list[str] | None:
+    r"""Commas separate names, and `\,` is a comma within one."""
+    if words is None:
+        return None
+    names = (name.strip().replace("\\,", ",") for word in words for name in re.split(r"(?<!\\),", word))
+    return [name for name in names if name]
+
+
+@contextmanager
+def remedies_as_flags() -> Iterator[None]:
+    """Rewords a refusal that offers SQL's arguments, so that its remedy can be pasted here."""
+    from fpduck.schema.roles import AmbiguousColumns
+
+    try:
+        yield
+    except AmbiguousColumns as error:
+        flags = f"{_flag('factors', error.factors)} {_flag('features', error.features)}"
+        raise InputError(f"{error.cause} Say which; for the likeliest reading, add: {flags}") from None
+    except InputError as error:
+        line = _SQL_ARGUMENT.sub(_as_flag, _SQL_OPTION.sub(r"--option \1=\2", str(error)))
+        raise InputError(
+            re.sub(r"(?i)(?<=list )((?:it|fewer) in )(?=factors|features|ignore)", r"\1--", line)
+        ) from None
+
+
+def _as_flag(argument: re.Match[str]) -> str:
+    return _flag(
+        argument[1], [name.replace("''", "'") for name in re.findall(r"'((?:[^']|'')*)'", argument[2])]
+    )
+
+
+def _flag(role: str, names: Sequence[str]) -> str:
+    # A leading space keeps a name such as -x from being taken for a flag.
+    words = [" " * name.startswith("-") + name.replace(",", "\\,") for name in names]
+    return shlex.join([f"--{role.replace('_', '-')}", *words])
+
+
+def _option(setting: str) -> tuple[str, Any]:
+    name, equals, value = setting.partition("=")
+    if not (name and equals):
+        raise InputError(f"--option takes NAME=VALUE, such as exact_levels=true, not '{setting}'.")
+    return name.strip().replace("-", "_"), _value(value.strip())
+
+
+def _value(text: str) -> Any:
+    """JSON, a list of values with commas between, or else text."""
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except ValueError:
+        if "," in text:
+            return [_value(item.strip()) for item in text.strip("[]").split(",")]
+        return float(text) if re.fullmatch(r"-?\.\d+", text) else text

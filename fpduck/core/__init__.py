@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, arrays, SQL quoting and threads."""

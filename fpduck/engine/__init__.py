@@ -1,0 +1,52 @@
+"""Puts fpduck's functions and macros into DuckDB. Nothing is written to the database."""
+
+from contextlib import suppress
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import duckdb
+
+from fpduck.core.errors import StorageError
+from fpduck.core.sql import sql_file
+from fpduck.engine.functions import create_functions
+from fpduck.engine.sessions import open_session, session_of
+from fpduck.files.paths import ENDINGS
+
+_registering = Lock()
+
+
+@cache
+def _macros() -> str:
+    files = sql_file("files.sql").replace("{endings}", ENDINGS)
+    return "\n".join([*map(sql_file, ["algebra.sql", "calls.sql", "simulate.sql"]), files])
+
+
+def register(con: duckdb.DuckDBPyConnection, *, restricted: bool = False) -> duckdb.DuckDBPyConnection:
+    """Makes the calls available on this connection or cursor. A restricted one cannot write or read files."""
+    with _registering:
+        # Functions belong to the database, which another connection may have given them already.
+        with con.cursor() as cursor, suppress(duckdb.CatalogException):
+            cursor.execute("SET search_path = 'system.main'")  # past the stored macro __fp_home
+            create_functions(cursor)
+        session = session_of(con) or open_session(con, restricted)
+        session.restricted |= restricted
+    try:
+        con.execute(f"CREATE OR REPLACE TEMP MACRO __fp_session() AS {session.number};\n{_macros()}")
+    except duckdb.CatalogException:
+        raise StorageError(
+            "a transaction that is open cannot see new functions. Register before BEGIN."
+        ) from None
+    return con
+
+
+def connect(*arguments: Any, **keywords: Any) -> duckdb.DuckDBPyConnection:
+    """`duckdb.connect`, with the calls registered."""
+    try:
+        con = duckdb.connect(*arguments, **keywords)
+    except (duckdb.IOException, duckdb.ConnectionException) as error:
+        cause = str(error).split(": ", 1)[-1].split(" See also")[0].rstrip(". ")
+        locked = "lock" in cause.lower()
+        remedy = " Close it in that process, or read a snapshot made by fpduck publish." if locked else ""
+        raise StorageError(f"cannot open the database. {cause}.{remedy}") from None
+    return register(con)

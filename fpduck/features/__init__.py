@@ -1,0 +1,1 @@
+"""Named summaries of bags, made from their cells and their ordered rows."""

@@ -1,0 +1,19 @@
+"""Folds for cross-validation. They follow from the groups' hashes, never from the rows' positions."""
+
+import numpy as np
+
+from fpduck.core.arrays import Array
+from fpduck.core.codes import scramble
+
+
+def stratified_group_folds(label: Array, cv_group: Array, folds: int, seed: int = 0) -> Array:
+    """(n,) a fold per row, stratified by label, with each group whole. Few groups leave some folds empty."""
+    groups, group = np.unique(scramble(cv_group, seed), return_inverse=True)
+    # A group of several classes goes with its rarest, which is the one that a fold could run out of.
+    label = label + 1
+    rarity = np.argsort(np.argsort(np.bincount(label), kind="stable"))
+    stratum = np.full(len(groups), len(rarity))
+    np.minimum.at(stratum, group, rarity[label])
+    fold = np.empty(len(groups), np.int64)
+    fold[np.argsort(stratum, kind="stable")] = np.arange(len(groups)) % folds
+    return fold[group]

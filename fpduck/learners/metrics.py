@@ -1,0 +1,70 @@
+"""How good verdicts are. Classes are codes from 0; a prediction of -1 is no verdict, and is wrong."""
+
+import numpy as np
+
+from fpduck.core.arrays import Array
+
+TINY = float(np.finfo(float).eps)  # the least probability that log loss believes, as in scikit-learn
+
+
+def summary(label: Array, prediction: Array, probability: Array | None) -> dict[str, float]:
+    """NaN for what is undefined. A label past the probabilities' columns is a class that the model lacks."""
+    table = per_class(label, prediction, int(max(label.max(), prediction.max())) + 1)
+    return {
+        "accuracy": float(np.mean(label == prediction)),
+        "balanced_accuracy": float(np.nanmean(table["recall"])),
+        "macro_f1": float(np.nanmean(table["f1"])),
+        "log_loss": np.nan if probability is None else log_loss(label, probability),
+        "auc": np.nan if probability is None else auc(label, probability),
+        "unclassified": int(np.sum(prediction < 0)),
+        "majority_accuracy": float(table["bags"].max() / len(label)),
+    }
+
+
+def per_class(label: Array, prediction: Array, classes: int) -> dict[str, Array]:
+    """Each class against the rest. A share of no bags is NaN."""
+    actual = np.bincount(label, minlength=classes)
+    called = np.bincount(prediction[prediction >= 0], minlength=classes)
+    hits = np.bincount(label[label == prediction], minlength=classes)
+    rejections = len(label) - actual - called + hits
+    with np.errstate(invalid="ignore"):
+        return {
+            "bags": actual,
+            "precision": hits / called,
+            "recall": hits / actual,
+            "specificity": rejections / (len(label) - actual),
+            "npv": rejections / (len(label) - called),
+            "f1": 2 * hits / (actual + called),
+        }
+
+
+def probability_of(classes: Array, probability: Array) -> Array:
+    """(b,) each bag's probability for the class named for it; 0 where there is no such column."""
+    known = (classes >= 0) & (classes < probability.shape[1])
+    return np.where(known, probability[np.arange(len(classes)), classes * known], 0.0)
+
+
+def log_loss(label: Array, probability: Array, floor: float = TINY) -> float:
+    return float(-np.log(probability_of(label, probability).clip(floor, 1 - TINY)).mean())
+
+
+def auc(label: Array, probability: Array) -> float:
+    """Each class that has bags against the rest, averaged (Mann and Whitney's U, with ties counted half)."""
+    present = np.unique(label)
+    if len(present) < 2:
+        return np.nan
+    if probability.shape[1] == 2 and present[-1] == 1:
+        present = present[1:]  # the two areas are equal, but for ties that rounding makes near 1
+    areas = []
+    for k in present:
+        score = probability_of(np.full(len(label), k), probability)
+        others, own = np.sort(score[label != k]), score[label == k]
+        beaten = np.searchsorted(others, own, side="left") + np.searchsorted(others, own, side="right")
+        areas.append(beaten.mean() / (2 * len(others)))
+    return float(np.mean(areas))
+
+
+def calibration_error(right: Array, confidence: Array, bins: int = 10) -> float:
+    """The gap between confidence and share right, averaged over equal bins of confidence by their bags."""
+    bin_ = np.minimum(confidence * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(bin_, right - confidence)).sum() / len(right))

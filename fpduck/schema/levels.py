@@ -1,0 +1,65 @@
+"""Texts to codes. Spellings that differ only in letter case or outer spaces are one level."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fpduck.core.arrays import Array, to_numpy
+
+Level = str | None
+_NEEDLESS_ZEROS = re.compile(r"^(-?\d+)\.0+$")
+
+
+@dataclass(frozen=True)
+class Coded:
+    codes: Array
+    names: tuple[Level, ...]
+    respelt: tuple[str, str] | None = None  # two spellings that became one level
+
+
+def spellings(texts: pa.Array) -> tuple[Array, list[Level]]:
+    encoded = texts.dictionary_encode(null_encoding="encode")
+    return to_numpy(encoded.indices), encoded.dictionary.to_pylist()
+
+
+def folded(text: Level, exact: bool = False) -> Level:
+    """What makes two spellings one level. Blank text is NULL, as it is in a file."""
+    if text is None or exact:
+        return text
+    return unicodedata.normalize("NFC", text.strip().casefold()) or None
+
+
+def sort_key(level: Level, exact: bool = False) -> tuple[int, float, str]:
+    """Numbers by value, then texts, then NULL: the same order whatever the column's type."""
+    if (text := folded(level, exact)) is None:
+        return 2, 0.0, ""
+    return (0, float(text), text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else (1, 0.0, text)
+
+
+def encode(
+    texts: pa.Array, rows: Array, *, exact: bool, known: Sequence[Level] = (), trim: bool = True
+) -> Coded:
+    """Known levels keep their codes. New ones follow, sorted, each under its commonest spelling."""
+    index, spelt = spellings(texts)
+    weight = np.bincount(index, rows, len(spelt))
+    code_of = {folded(level, exact): code for code, level in enumerate(known)}
+    variants: dict[Level, list[int]] = {}
+    for at, text in enumerate(spelt):
+        variants.setdefault(folded(text, exact), []).append(at)
+    names, codes, respelt = list(known), np.empty(len(spelt), np.int32), None
+    whole = {_NEEDLESS_ZEROS.sub(r"\1", level): code for level, code in code_of.items() if level}
+    for level in sorted(variants, key=lambda level: sort_key(level, exact)):
+        members = sorted(variants[level], key=lambda at: (-weight[at], spelt[at] or ""))
+        # 7.0 in text is the 7 that training had as a number.
+        code = code_of.get(level, whole.get(_NEEDLESS_ZEROS.sub(r"\1", level or "")))
+        if code is None:
+            code, name = len(names), spelt[members[0]] or ""
+            names.append(None if level is None else name.strip() if trim and not exact else name)
+        codes[members] = code
+        if len(members) > 1 and level is not None and respelt is None:
+            respelt = (spelt[members[0]] or "", spelt[members[1]] or "")
+    return Coded(codes[index], tuple(names), respelt)

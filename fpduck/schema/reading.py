@@ -1,0 +1,187 @@
+"""A source's keys and collected rows, checked and put together as `Data`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fpduck.cells.data import Data, Rows, Vocabulary
+from fpduck.cells.hashing import hash_texts
+from fpduck.cells.moments import Moments
+from fpduck.core.arrays import Array, take, to_arrow, to_numpy
+from fpduck.core.codes import rank
+from fpduck.core.errors import InputError, LimitError
+from fpduck.core.limits import MAX_CLASSES
+from fpduck.core.sql import literal
+from fpduck.schema import inference
+from fpduck.schema.levels import Coded, Level, encode, spellings
+from fpduck.schema.roles import Roles, Scan, by_name, check_factor_count
+
+SEPARATOR = "\x1f"
+
+
+class Collected(Protocol):
+    """Rows or moments, held in slots: one per distinct spelling of the keys."""
+
+    def moments(self, slot: Array, cell: Array, cells: int) -> Moments | None: ...
+
+    def rows(self, slot: Array, cell: Array) -> Rows | None: ...
+
+
+@dataclass(frozen=True)
+class Keys:
+    """One entry per slot."""
+
+    texts: Mapping[str, pa.Array]  # by column: bag, label, factors, split_by and keep
+    slot: Array
+    rows: Array
+
+
+@dataclass(frozen=True)
+class Reading:
+    data: Data
+    roles: Roles  # less the inferred columns that their values ruled out
+    notes: tuple[str, ...]
+    kept: Mapping[str, pa.Array]  # (b,) each `keep` column as text
+    entry: Array  # (b,) one of the bag's entries in the keys
+
+
+def key_columns(roles: Roles) -> list[str]:
+    single = [name for name in (roles.label, roles.split_by) if name is not None]
+    return list(dict.fromkeys([*roles.bag, *single, *roles.factors, *roles.keep]))
+
+
+def describe_bag(roles: Roles, key: str) -> str:
+    """For messages: plant 'P-17', year '2024'."""
+    parts = ["NULL" if part == "\0" else literal(part) for part in key.split(SEPARATOR)]
+    return ", ".join(f"{name} {part}" for name, part in zip(roles.bag, parts))
+
+
+def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, ...] = ()) -> Reading:
+    roles, known = scan.roles.without(dropped), scan.known
+    notes = [f'"{scan.multiplicity}" counts copies of each row'] if scan.multiplicity else []
+    entry = _usable(scan, keys, notes)
+    everything = len(entry) == len(keys.rows)
+    texts = {name: column if everything else take(column, entry) for name, column in keys.texts.items()}
+    rows = keys.rows[entry]
+    bag, key = _bags([texts[name] for name in roles.bag], len(entry))
+    first = np.empty(len(key), np.int64)
+    first[bag] = np.arange(len(bag))
+
+    def constant(name: str, codes: Array, values: Sequence[Level], remedy: str) -> None:
+        if len(clashes := np.flatnonzero(codes != codes[first][bag])):
+            at = clashes[np.argmin(bag[clashes])]
+            both = ", ".join(sorted(literal(values[codes[where]]) for where in (at, first[bag[at]])))
+            what = "labels" if name == roles.label else "values"
+            culprit = describe_bag(roles, key[bag[at]].as_py())
+            raise InputError(f'{culprit} has two {what} in "{name}" ({both}). {remedy}')
+
+    label, classes = np.full(len(key), -1), known.classes if known else ()
+    if roles.label is not None:
+        coded = _encode_label(scan, texts[roles.label], rows, notes)
+        remedy = "A bag has one label: correct the rows, or add a column to bag that tells them apart."
+        constant(roles.label, coded.codes, coded.names, remedy)
+        label, classes = coded.codes[first].astype(np.int64), tuple(map(str, coded.names))
+    for name in [*roles.keep, *filter(None, [roles.split_by])]:
+        constant(name, *spellings(texts[name]), "It must be constant within a bag.")
+
+    levels = _encode_factors(scan, roles, texts, bag, rows)
+    roles = roles.without([name for name in roles.factors if name not in levels])
+    check_factor_count(roles, scan.max_factors)
+    notes += [_respelling(name, level) for name, level in levels.items() if level.respelt]
+    factors = tuple(levels)
+    vocabulary = Vocabulary(
+        factors,
+        scan.features,
+        tuple(level.names for level in levels.values()),
+        classes,
+        tuple(map(factors.index, roles.factors)),
+    )
+    cell, example = rank([bag, *(level.codes for level in levels.values())], len(bag))
+    codes = np.empty((len(example), len(factors)), np.int32)
+    for at, level in enumerate(levels.values()):
+        codes[:, at] = level.codes[example]
+    unit = hash_texts(pc.utf8_lower(key))  # so that a file saved in capitals gives the same folds
+    if roles.split_by is not None:  # a bag with no value there is related to no other
+        related = take(texts[roles.split_by], first)
+        unit = np.where(to_numpy(related.is_null()), unit, hash_texts(pc.utf8_lower(related)))
+    slot = keys.slot[entry]
+    moments = collected.moments(slot, cell, len(example))
+    data = Data(vocabulary, key, label, unit, bag[example], codes, moments, collected.rows(slot, cell))
+    inference.refuse_label_aliases(scan, data)
+    kept = {name: take(texts[name], first) for name in roles.keep}
+    return Reading(data, roles, tuple(notes), kept, entry[first])
+
+
+def _usable(scan: Scan, keys: Keys, notes: list[str]) -> Array:
+    usable = keys.rows > 0
+    required = {"bag": scan.roles.bag if scan.learns else (), "label": filter(None, [scan.roles.label])}
+    for role, names in required.items():
+        absent = np.zeros(len(usable), bool)
+        for name in names:
+            column = keys.texts[name]
+            if role == "label":
+                column = pc.utf8_trim_whitespace(column)
+                absent |= to_numpy(pc.binary_length(column), 0) == 0
+            elif column.null_count:
+                absent |= to_numpy(column.is_null())
+        if lost := int(keys.rows[usable & absent].sum()):
+            notes.append(f"{lost:,} {'row' if lost == 1 else 'rows'} with a NULL {role} left out")
+        usable &= ~absent
+    return np.flatnonzero(usable)
+
+
+def _bags(parts: list[pa.Array], length: int) -> tuple[Array, pa.Array]:
+    """Each entry's bag, and the bags' keys in sorted order."""
+    if not parts:
+        return np.zeros(length, np.int64), to_arrow([""] * min(length, 1))
+    null, separator = (to_arrow([text]).cast(parts[0].type)[0] for text in ("\0", SEPARATOR))
+    parts = [pc.coalesce(part, null) if part.null_count else part for part in parts]
+    if len(parts) > 1:
+        escaped = [pc.replace_substring_regex(part, "[\x1e\x1f]", "\x1e\\0") for part in parts]
+        parts = [pc.binary_join_element_wise(*escaped, separator)]
+    encoded = parts[0].dictionary_encode()
+    order = to_numpy(pc.sort_indices(encoded.dictionary)).astype(np.int64)
+    place = np.empty(len(order), np.int64)
+    place[order] = np.arange(len(order))
+    return place[to_numpy(encoded.indices)], take(encoded.dictionary, order).cast(pa.large_string())
+
+
+def _encode_label(scan: Scan, texts: pa.Array, rows: Array, notes: list[str]) -> Coded:
+    name = str(scan.roles.label)
+    if (count := len(texts.unique())) > 10 * MAX_CLASSES:
+        raise _too_many_classes(name, count)
+    known = scan.known.classes if scan.known else ()
+    coded = encode(texts, rows, exact=scan.exact_levels, known=known, trim=scan.type_of(name) == "VARCHAR")
+    if len(coded.names) > MAX_CLASSES:
+        raise _too_many_classes(name, len(coded.names))
+    if coded.respelt:
+        notes.append(_respelling(name, coded))
+    return coded
+
+
+def _too_many_classes(label: str, count: int) -> LimitError:
+    return LimitError(f'"{label}" has {count:,} classes, and the limit is {MAX_CLASSES:,}. Group its values.')
+
+
+def _encode_factors(
+    scan: Scan, roles: Roles, texts: Mapping[str, pa.Array], bag: Array, rows: Array
+) -> dict[str, Coded]:
+    known = dict(zip(scan.known.factors, scan.known.levels)) if scan.known else {}
+    guessed, levels = scan.guessed_text, {}
+    for name in by_name(roles.factors):
+        level = encode(texts[name], rows, exact=scan.exact_levels, known=known.get(name, ()))
+        if name not in guessed or not inference.is_no_condition(
+            scan, name, texts[name], rows, whole_source=True, private=inference.is_private(level, bag, rows)
+        ):
+            levels[name] = level
+    return levels
+
+
+def _respelling(name: str, coded: Coded) -> str:
+    assert coded.respelt
+    first, second = map(literal, coded.respelt)
+    return f'spellings in "{name}" that differ in case or spaces are one level, such as {first} and {second}'

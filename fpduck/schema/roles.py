@@ -1,0 +1,171 @@
+"""What a source's columns are for, as far as their names and types tell."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fpduck.cells.data import Vocabulary
+from fpduck.core.errors import InputError, LimitError, nearest
+from fpduck.core.limits import MAX_COLUMNS
+from fpduck.schema.kinds import NUMBERS, Columns, find, find_one, is_number, kind, lookup
+
+MULTIPLICITY = "multiplicity"
+CATEGORICAL = "categorical"  # an argument that the Python twins add: what a frame declares so
+
+
+@dataclass(frozen=True)
+class Roles:
+    bag: tuple[str, ...]  # with none, the source is one bag
+    label: str | None = None
+    factors: tuple[str, ...] = ()  # in the user's order
+    features: tuple[str, ...] = ()
+    split_by: str | None = None
+    time: str | None = None
+    keep: tuple[str, ...] = ()  # constant within a bag
+    ignored: tuple[str, ...] = ()
+
+    def used(self) -> list[str]:
+        single = [name for name in (self.label, self.split_by, self.time) if name is not None]
+        return list(dict.fromkeys([*self.bag, *single, *self.factors, *self.features, *self.keep]))
+
+    def without(self, names: Collection[str]) -> "Roles":
+        factors = tuple(name for name in self.factors if name not in names)
+        return replace(self, factors=factors, ignored=(*self.ignored, *names))
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How to read a source."""
+
+    roles: Roles
+    columns: Columns
+    needs: tuple[str, ...] = ("cells",)  # "cells", "rows", "sequences", or several
+    learns: bool = False  # leaves out the rows that have no bag
+    inferred: frozenset[str] = frozenset()  # of "factors" and "features"
+    max_factors: int = MAX_COLUMNS
+    exact_levels: bool = False
+    known: Vocabulary | None = None  # a model's codes, to go on from
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # the call's, to offer it back corrected
+    call: str = "fit"
+
+    def column(self, name: str) -> str:
+        """The source's spelling of a role's column, which a model may know in another letter case."""
+        return lookup(name, self.columns) or name
+
+    def type_of(self, name: str) -> str:
+        return self.columns[self.column(name)]
+
+    @property
+    def multiplicity(self) -> str | None:
+        return lookup(MULTIPLICITY, self.columns)
+
+    @property
+    def categorical(self) -> Collection[str]:
+        return self.arguments.get(CATEGORICAL) or ()
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """In the order of the values that are read."""
+        return self.known.features if self.known else by_name(self.roles.features)
+
+    @property
+    def guessed_text(self) -> tuple[str, ...]:
+        """Inferred factors that their values may yet rule out."""
+        if "factors" not in self.inferred:
+            return ()
+        return tuple(name for name in self.roles.factors if self.type_of(name) != "BOOLEAN")
+
+
+class AmbiguousColumns(InputError):
+    """Whole numbers may be codes or measurements. The attributes hold the likeliest reading."""
+
+    cause: str
+    factors: tuple[str, ...]
+    features: tuple[str, ...]
+    ignore: tuple[str, ...]
+
+    def in_python(self) -> "AmbiguousColumns":
+        """The same, for a source that SQL has no name for."""
+        likeliest = f"factors={list(self.factors)}, features={list(self.features)}"
+        self.args = InputError(f"{self.cause} Say which; for the likeliest reading, add: {likeliest}").args
+        return self
+
+
+def by_name(names: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=lambda name: (name.casefold(), name)))
+
+
+def assign(arguments: Mapping[str, Any], columns: Columns, time: str | None = None) -> Scan:
+    """The scan for a call that names its columns: bag, label, factors, features, ignore, split_by, fold."""
+    given = {
+        name: find(arguments.get(name), columns, name) for name in ("bag", "factors", "features", "ignore")
+    }
+    label, split_by, fold = (
+        find_one(arguments.get(name), columns, name) for name in ("label", "split_by", "fold")
+    )
+    time = find_one(time, columns, "the option time")
+    _refuse_two_roles({**given, "label": (label,) if label else ()}, lookup(MULTIPLICITY, columns))
+    taken = {label, split_by, fold, time, lookup(MULTIPLICITY, columns)}.union(*given.values())
+    free = [name for name in columns if name not in taken]
+    inferred = frozenset(name for name in ("factors", "features") if arguments.get(name) is None)
+    kinds = {name: kind(columns[name]) for name in free}
+    kinds |= {name: "category" for name in arguments.get(CATEGORICAL) or () if kinds.get(name) in NUMBERS}
+    for role, fitting in {"factors": ("text", "category"), "features": NUMBERS}.items():
+        if role in inferred:
+            given[role] = tuple(name for name in free if kinds[name] in fitting)
+    roles = Roles(
+        given["bag"], label, given["factors"], given["features"], split_by, time, (fold,) if fold else ()
+    )
+    used = {*roles.used(), lookup(MULTIPLICITY, columns)}
+    roles = replace(roles, ignored=tuple(name for name in columns if name not in used))
+    return checked(Scan(roles, columns, learns=True, inferred=inferred, arguments=arguments))
+
+
+def checked(scan: Scan) -> Scan:
+    """The scan, once its columns are found to be there, few enough, and of types that suit their roles."""
+    roles = scan.roles
+    if len(used := roles.used()) > MAX_COLUMNS:
+        raise LimitError(
+            f"{len(used):,} columns are in use, and the limit is {MAX_COLUMNS:,}. List fewer in features."
+        )
+    for name in used:
+        if lookup(name, scan.columns) is None:
+            others = [column for column in scan.columns if lookup(column, dict.fromkeys(used, "")) is None]
+            hint = nearest(name, others) if others else ""
+            hint = f" {hint}" if hint.startswith("Did") else ""
+            raise InputError(
+                f'the source has no column "{name}", which the model needs. Add or rename it.{hint}'
+            )
+        if kind(scan.type_of(name)) == "nested":
+            raise InputError(
+                f'"{name}" has the nested type {scan.type_of(name)}. Unnest it, or leave it out.'
+            )
+    for name in roles.features:
+        if kind(scan.type_of(name)) in ("date", "other"):
+            raise InputError(f'the feature "{name}" is a {scan.type_of(name)}. Turn it into a number first.')
+    if scan.multiplicity and not is_number(scan.columns[scan.multiplicity]):
+        raise InputError(
+            f'"{scan.multiplicity}" counts copies of a row, so it must be a number. Rename or cast it.'
+        )
+    if "factors" not in scan.inferred:
+        check_factor_count(scan.roles, scan.max_factors)
+    return scan
+
+
+def check_factor_count(roles: Roles, limit: int) -> None:
+    if len(roles.factors) > limit:
+        raise LimitError(
+            f"{len(roles.factors)} factors are in use, and this method's limit is {limit}. List fewer."
+        )
+
+
+def _refuse_two_roles(given: Mapping[str, tuple[str, ...]], multiplicity: str | None) -> None:
+    role_of: dict[str | None, str] = {}
+    for role, listed in given.items():
+        for name in listed:
+            if name == multiplicity:
+                raise InputError(f'"{name}" counts copies of a row, so it cannot be in {role}. Rename it.')
+            # A class may be part of a key: ['label', 'number'] is a common way to name bags.
+            if name in role_of and {role, role_of[name]} not in ({"bag", "label"}, {"bag", "factors"}):
+                raise InputError(f'"{name}" is in both {role_of[name]} and {role}. Give it one role.')
+            role_of[name] = role
