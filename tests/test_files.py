@@ -1,5 +1,6 @@
 import gzip
 import os
+import random
 from datetime import date, datetime
 
 import duckdb
@@ -8,6 +9,8 @@ import pytest
 
 import fpduck
 from fpduck import files
+from fpduck.files.writing import write
+from fpduck.schema import spellings
 from tests.shared_data import shared
 
 PLAIN = "plant,segment,temp\nP1,a,1.5\nP1,a,2.25\nP2,b,1234.5\n"
@@ -72,7 +75,17 @@ SAME_TABLE = {
     "empty columns": "".join(f",{line},\n" for line in PLAIN.splitlines()),
     "rows end in a separator": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "header ends in a separator": HEADER + ",\n" + BODY,
-    "totals and notes": PLAIN + "P2 Total,,1234.5\nGrand total,,1238.25\n\nSource: the lab,,\n3 rows\n",
+    "totals and notes": PLAIN + "Grand total,,1238.25\nMean,,412.8\n\nSource: the lab,,\n3 rows\n",
+    "a total and a count": PLAIN + "Total,3,1238\n",
+    "no units": f"{HEADER}\n,,-\n{BODY}",
+    "comments": f"{HEADER}\n# checked, twice\n{BODY}",
+    "two rows of units": f"TOA5,Rig,CR1000,1,OS,2\n{HEADER}\nID,,degC\nSmp,Smp,Avg\n{BODY}",
+    "two logs in one": f"{HEADER}\n,,°C\nP1,a,1.5\n{HEADER}\n,,°C\nP1,a,2.25\nP2,b,1234.5\n",
+    "spaces": PLAIN.replace(",", " "),
+    "aligned with spaces": "Run of 3 May\n" + PLAIN.replace(",", "   ").replace("\n", " \n  "),
+    "NumPy's header": "# " + PLAIN.replace(",", " "),
+    "R's row names": f'{HEADER}\n"1",P1,a,1.5\n"2",P1,a,2.25\n"3",P2,b,1234.5\n',
+    "R's defaults": '"plant" "segment" "temp"\n"1" "P1" "a" 1.5\n"2" "P1" "a" 2.25\n"3" "P2" "b" 1234.5\n',
     "two exports in one": f"{HEADER}\nP1,a,1.5\n{HEADER}\nP1,a,2.25\nP2,b,1234.5\n",
     "full-width digits": PLAIN.replace("1.5", "１．５"),
 }
@@ -107,7 +120,7 @@ def test_layouts_give_the_same_table(read, content, names):
         (["1", "2", "3", "4", "5+"], ["1", "2", "3", "4", "5+"]),
         (["1_1", "1_2", "0x1F"], ["1_1", "1_2", "0x1F"]),
         (["EU", "NA", "None", "NULL", "?", ""], ["EU", "NA", "None", "NULL", None, None]),
-        (["Cafe\u0301", "day", "day.", "ｄａｙ", "Inc."], ["Café", "day", "day", "day", "Inc."]),
+        (["Cafe\u0301", "day", "day.", "ｄａｙ", "Inc."], ["Café", "day", "day.", "ｄａｙ", "Inc."]),
         (["TRUE", "false", ""], [True, False, None]),
         (["2024-01-31", "2024/2/1"], [date(2024, 1, 31), date(2024, 2, 1)]),
         (["31/01/2024", "01/02/2024"], [datetime(2024, 1, 31), datetime(2024, 2, 1)]),
@@ -194,13 +207,112 @@ def test_rows_that_only_look_like_totals_stay(read):
     assert len(read("grade,id,x\ngood,1,1.5\naverage,2,2.5\naverage,3,\n", "other.csv").fetchall()) == 3
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "min,1,2\nmean,2,3\nmax,3,4\n",  # adds up, but is not last
+        "min,1,2\nmax,3,4\nmean,2,3.5\n",  # last, but one number does not add up
+        "min,1,2\nmax,3,4\ntotal,,\n",
+        "mean,2,3\nmin,2,3\nmean,2,3\n",
+        "A,1,2\nTotal,1,2\n",
+        "A,1,2\nPlant no. 4: east,,\nB,3,4\n",
+        "Plant no. 3: west,1,2\nB,3,4\nPlant no. 4: east,,\n",
+    ],
+)
+def test_a_row_that_could_be_data_stays(read, rows):
+    kept = read("stat,x,y\n" + rows, text=["stat"]).project("stat").fetchall()
+    assert kept == [(row.split(",")[0],) for row in rows.splitlines()]
+
+
+def test_each_file_has_its_own_total(read, caplog):
+    read("k;x\nA;1.000,5\nB;2,25\nSumme;1.002,75\n", "run1.csv")
+    read("k;x\nC;1,5\nD;2,5\nSumme;9\n", "run2.csv")
+    assert read(None, "run*.csv").fetchall()[2:] == [("C", 1.5), ("D", 2.5), ("Summe", 9)]
+    assert "the row 'Summe' is read as data" in caplog.text
+
+
+def test_a_failed_first_reading_is_not_taken_for_units(read):
+    assert read(f"{HEADER}\nP0,a,error\n{BODY}").fetchall() == [("P0", "a", None), *ROWS]
+    assert read(f"{HEADER}\nP0,z,<0.1\n{BODY}", "other.csv").fetchall() == [("P0", "z", None), *ROWS]
+
+
+@pytest.mark.parametrize("title", ["", "Bench\n"])
+@pytest.mark.parametrize("separator", [",", "  ", "\t"])
+def test_a_file_with_no_header_keeps_its_first_row(read, separator, title):
+    table = read(title + BODY.replace(",", separator), "run.dat", text=["column0"])
+    assert (table.columns, table.fetchall()) == (["column0", "column1", "column2"], ROWS)
+
+
+def test_the_header_is_not_taken_from_the_data(read):
+    log = "Time,Parameter,Value\n00:00,CaseNo,5501\n00:01,Pulse,60\n00:02,Pulse,61\n"
+    assert read(log, text=["CaseNo"]).columns == ["Time", "Parameter", "Value"]
+    spectra = "Sample,Light,Light\nid,400,401\nA,1.5,2.5\nB,3.5,4.5\n"
+    assert read(spectra, "other.csv", text=["id"]).columns == ["id", "400", "401"]
+
+
+def test_an_optional_last_field(read):
+    remarks = read(f"{HEADER},Comment\n{BODY}P3,b,1,door open\n").fetchall()
+    assert remarks == [*((*row, None) for row in ROWS), ("P3", "b", 1, "door open")]
+    assert read(PLAIN + "P3,b\nP4,b\n", "other.csv").fetchall()[3:] == [("P3", "b", None), ("P4", "b", None)]
+
+
+def test_row_names_are_a_column_if_named(read):
+    table = read('mpg,hp\n"Mazda",21,110\n"Fiat",32.5,66\n', text=["column0"])
+    assert table.fetchall() == [("Mazda", 21, 110), ("Fiat", 32.5, 66)]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "parquet"])
+def test_the_file_and_its_folder_are_columns_if_named(read, stock, tmp_path, ending):
+    paths = [tmp_path / "good" / f"U1.{ending}", tmp_path / "worn" / f"U2.{ending}"]
+    for at, path in enumerate(paths):
+        path.parent.mkdir()
+        write(stock.sql(f"SELECT {at} AS x, 'a' AS y"), path)
+    assert read(None, f"*/*.{ending}").columns == ["x", "y"]
+    table = read(None, f"*/*.{ending}", text=["FileName", "folder"])
+    assert table.fetchall() == [(0, "a", str(paths[0]), "good"), (1, "a", str(paths[1]), "worn")]
+    write(stock.sql("SELECT 'mine' AS filename, 1 AS x"), tmp_path / f"own.{ending}")
+    assert read(None, f"own.{ending}", text=["filename"]).fetchall() == [("mine", 1)]
+
+
+def test_a_folder_adds_a_column_but_overwrites_none(read, stock, tmp_path):
+    (folder := tmp_path / "site=north" / "q=a").mkdir(parents=True)
+    write(stock.sql("SELECT 'b' AS Q"), folder / "own.parquet")
+    write(stock.sql("SELECT 1 AS x"), folder / "part.parquet")
+    assert read(None, "*/*/own.parquet").fetchall() == [("b", "north")]
+    assert read(None, "*/*/part.parquet").project("x, site, q").fetchall() == [(1, "north", "a")]
+
+
+def test_one_warning_for_each_cause_and_only_for_columns_in_use(read, caplog):
+    content = "k,x,y,z\n" + "day,1.5,2.5,3.5\n" * 5 + "day.,bad,bad,bad\n"
+    read(content)
+    assert len(caplog.messages) == 2
+    assert "'day.' and a plainer spelling" in caplog.text
+    assert """"x" holds numbers; 1 like 'bad' read as missing; likewise "y", "z".""" in caplog.text
+    caplog.clear()
+    read(None, names=["y"])
+    assert [message.split(": ")[2] for message in caplog.messages] == [
+        """"y" holds numbers; 1 like 'bad' read as missing."""
+    ]
+
+
+def test_python_and_sql_agree_on_what_is_a_number_a_date_or_a_gap(stock):
+    dice = random.Random(0)
+    pieces = [*"0112345.,,-+e%()/: ５–", "000", "2024-01-31", "10:30", "13/1/", "NA", "inf"]
+    texts = sorted({"".join(dice.choices(pieces, k=dice.randint(1, 5))).strip() for _ in range(3000)})
+    form = spellings.form_sql("text", spellings.digits_sql("text"))
+    for text, found in stock.execute(f"SELECT text, {form} FROM unnest(?) t(text)", [texts]).fetchall():
+        assert spellings.is_number(text) == (found in spellings.NUMBERS), text
+        assert spellings.is_gap(text) == (found in spellings.GAPS), text
+        assert spellings.is_date(text) or found not in spellings.DATES, text
+
+
 def test_a_first_row_with_nothing_measured_is_not_taken_for_units(read):
     assert read("plant,label,x\n1,0,\n2,1,2.5\n").fetchall() == [(1, 0, None), (2, 1, 2.5)]
     assert read(f"{HEADER}\nP0,a,n/a\n{BODY}", "other.csv").fetchall()[0] == ("P0", "a", None)
 
 
 def test_what_is_changed_is_said(read, caplog):
-    read(PLAIN + "P3,b,2\nP3,b,<0.1\nTotal,,9\n")
+    read(PLAIN + "P3,b,2\nP3,b,<0.1\nTotal,,1240.25\n")
     assert "1 row that is not data: 'Total'" in caplog.text
     assert "like '<0.1' read as missing" in caplog.text
     assert column(read, ["2.5 kg", "3 kg"]) == ["2.5 kg", "3 kg"]
@@ -208,7 +320,7 @@ def test_what_is_changed_is_said(read, caplog):
 
 
 def test_odd_column_names(read):
-    table = read(',c0,kind,"it\'s ""x""",400,x,x\n0,a,b,c,1.5,2.5,3.5\nTotal,,,,1,2,3\n')
+    table = read(',c0,kind,"it\'s ""x""",400,x,x\n0,a,b,c,1.5,2.5,3.5\n')
     assert table.columns == ["column0", "c0", "kind", 'it\'s "x"', "400", "x", "x_1"]
     assert table.fetchall() == [(0, "a", "b", "c", 1.5, 2.5, 3.5)]
 
@@ -234,7 +346,7 @@ def test_a_changed_file_is_surveyed_again(read, tmp_path):
 
 def test_a_workbook(read, tmp_path):
     rows = [["Report"], [], [None, "plant", "day", "x", "y"], [None, 7, date(2024, 1, 2), 1.234, "2,5"]]
-    rows += [[None, None, datetime(2024, 1, 3), "12,5", "#N/A"], [None, "Total", None, 13.7, 2.5]]
+    rows += [[None, None, datetime(2024, 1, 3), "12,5", "#N/A"], [None, "Total", None, 13.734, 2.5]]
     book = workbook(tmp_path / "a.xlsx", Notes=[["Read me"]], Data=rows)
     book["Data"].merge_cells("B4:B5")
     book.save(tmp_path / "a.xlsx")

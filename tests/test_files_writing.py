@@ -45,6 +45,14 @@ def test_text_in_a_workbook_is_no_formula(result, tmp_path):
     assert [cell.value for cell in sheet[2]][1:] == [-1.5, None, "9007199254740993", datetime(2024, 1, 31)]
 
 
+def test_a_workbook_rounds_no_key_and_takes_no_text_for_markup(tmp_path):
+    markup = "<r><t>a</t></r></is><f>1+1</f><is><r><t>b</t></r>"
+    keys = "1234567890123456789::DECIMAL(38, 0), 1234567890123.4567::DECIMAL(38, 4), 1.5::DECIMAL(38, 20)"
+    write(duckdb.sql(f"SELECT {keys}, '{markup}'"), tmp_path / "out.xlsx")
+    row = openpyxl.load_workbook(tmp_path / "out.xlsx").active[2]
+    assert [cell.value for cell in row] == ["1234567890123456789", "1234567890123.4567", 1.5, markup]
+
+
 def test_parquet_keeps_values_as_they_are(result, tmp_path):
     write(result, tmp_path / "out.parquet")
     assert duckdb.read_parquet(str(tmp_path / "out.parquet")).fetchall() == result.fetchall()

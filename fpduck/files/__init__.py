@@ -1,25 +1,20 @@
 """Files as people save them, read as clean, typed tables.
 
-path -> grid of text (delimited, workbook) -> survey of rows and values -> a SELECT that types each column.
+path -> grid of text (delimited, workbook) -> rows of data -> survey of values -> a SELECT that types them.
 """
 
 import csv
 import os
 import re
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 import duckdb
 
 from fpduck.core.errors import PREFIX, InputError, StorageError
-from fpduck.core.sql import literal
-from fpduck.files import paths
-
-_REMEMBERED = 8
-_queries: OrderedDict[object, str] = OrderedDict()
-_lock = threading.Lock()
+from fpduck.core.sql import literal, quote
+from fpduck.files import cells, paths
 
 
 def is_file(source: str) -> bool:
@@ -47,43 +42,59 @@ def relation_sql(
     """
     # Before the cache, since this is also where a connection that may not read the file is refused.
     stamps = require(cursor, path)
-    key = (os.getcwd(), path, stamps, frozenset(text), frozenset(names))
-    with _refusing(path):
-        query = _queries.get(key) or _query(
-            cursor, path, [file for file, *_ in stamps], text, [*names, *text]
-        )
-    with _lock:
-        _queries[key] = query
-        if len(_queries) > _REMEMBERED:
-            _queries.popitem(last=False)
-    return query
+    known = _remembered(os.getcwd(), path, stamps, frozenset(text), frozenset(names))
+    if not known:
+        with _refusing(path):
+            known.append(_query(cursor, path, [file for file, *_ in stamps], text, [*names, *text]))
+    return known[0]
+
+
+@lru_cache(maxsize=8)  # a few files are in use at a time, and a workbook's query holds all its cells
+def _remembered(*key: object) -> list[str]:
+    return []
 
 
 def _query(
     cursor: duckdb.DuckDBPyConnection, path: str, files: list[str], text: Sequence[str], names: Sequence[str]
 ) -> str:
     if paths.format_of(path) == "parquet":
-        query = (
-            f"SELECT * FROM read_parquet({literal(list(map(paths.exactly, files)))}, union_by_name = true)"
-        )
-        cursor.execute(f"DESCRIBE {query}").fetchall()
-        return query
+        return _parquet(cursor, files, names)
 
-    from fpduck.files import cells, delimited
+    from fpduck.files import delimited
     from fpduck.files.table import table_sql
+
+    def table(grids: list[cells.Grid]) -> str:
+        return table_sql(cursor, cells.stack(grids), path, text, names)
 
     if paths.format_of(path) == "workbook":
         from fpduck.files import workbook
 
-        sheets = [workbook.grid(cursor, file, paths.split_sheet(path)[1], names) for file in files]
-        return table_sql(cursor, cells.stack(sheets), path, text, names)
+        return table([workbook.grid(cursor, file, paths.split_sheet(path)[1], names) for file in files])
     try:
-        return table_sql(cursor, delimited.grid(cursor, files, names, parallel=True), path, text, names)
+        return table(delimited.grids(cursor, files, names, parallel=True))
     except duckdb.Error as error:
         # DuckDB pads short rows on one thread only, once a value holds a line break.
         if "parallel=false" not in str(error):
             raise
-        return table_sql(cursor, delimited.grid(cursor, files, names, parallel=False), path, text, names)
+        return table(delimited.grids(cursor, files, names, parallel=False))
+
+
+def _parquet(cursor: duckdb.DuckDBPyConnection, files: list[str], names: Sequence[str]) -> str:
+    """Folders such as year=2024 become columns, as in DuckDB, but never in place of a file's own."""
+    reader = f"read_parquet({literal(list(map(paths.exactly, files)))}, union_by_name = true"
+    own = {
+        row[0].lower()
+        for row in cursor.execute(f"DESCRIBE FROM {reader}, hive_partitioning = false)").fetchall()
+    }
+    partitions = {key.lower(): key for key in re.findall(r"([^/\\=]+)=[^/\\=]*[/\\]", files[0])}
+    added = {name: sql for name, sql in paths.PLACES.items() if name in map(str.lower, names)}
+    if own & partitions.keys():
+        reader += ", hive_partitioning = false"
+        for key in partitions.values():
+            pattern = literal(rf".*(?:^|[/\\]){re.escape(key)}=([^/\\]*)[/\\]")
+            added[key] = f"url_decode(regexp_extract(filename, {pattern}, 1))"
+    extra = "".join(f", {sql} AS {quote(name)}" for name, sql in added.items() if name.lower() not in own)
+    return f"SELECT *{extra} FROM {reader})"
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""A file's cells as text, before they have types, and how people spell an empty one."""
+"""A file's cells as text, before they have types."""
 
+import logging
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,35 +9,17 @@ from fpduck.core.sql import literal
 
 # Follows a spreadsheet's true number, so that its 1.234 is never taken for a thousand. Trimmed like a space.
 TRUE_NUMBER = "\x1f"
-PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff" + TRUE_NUMBER
-
-MISSING = ("", "?", "n/a", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-# These can be true levels (North America, no treatment), so they are missing only among numbers or dates.
-MISSING_AMONG_CODES = ("na", "nan", "null", "<na>", "nat")
-MISSING_AMONG_NUMBERS = (
-    "none",
-    "nil",
-    "missing",
-    "unknown",
-    "n.a.",
-    "nd",
-    "n.d.",
-    "-",
-    "--",
-    "---",
-    "–",
-    "—",
-    ".",
-)
+PADDING = " \t\r\n\0\x1a\u00a0\u200b\u202f\u3000\ufeff" + TRUE_NUMBER
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The rows below a header: `sql` has the texts c0, c1, … and, for a row of the wrong length, `ragged`."""
+    """The rows below a header. `sql` has the texts c0, c1, …, `filename`, and what `rows.marked` adds."""
 
     header: tuple[str, ...]
     sql: str
     separator: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def cells(self) -> list[str]:
@@ -57,27 +40,21 @@ def trimmed(cell: str) -> str:
     return f"trim({cell}, {literal(PADDING)})"
 
 
-def among(value: str, spellings: Sequence[str]) -> str:
-    return f"{value} IN ({', '.join(map(literal, spellings))})"
+def warn(path: str, what: str) -> None:
+    logging.getLogger("fpduck.files").warning("fpduck: '%s': %s.", path, what)
 
 
 def stack(grids: Sequence[Grid]) -> Grid:
     """The rows of several files, with their columns matched by name."""
-    if len(grids) == 1:
-        return grids[0]
-    keyed = [_keys(grid.header) for grid in grids]
     header: dict[tuple[str, int], str] = {}
-    for grid, keys in zip(grids, keyed):
-        for key, name in zip(keys, grid.header):
-            header.setdefault(key, name)
     selects = []
-    for grid, keys in zip(grids, keyed):
-        cell_of = dict(zip(keys, grid.cells))
-        cells = ", ".join(f"{cell_of.get(key, literal(''))} AS c{at}" for at, key in enumerate(header))
-        selects.append(f"SELECT {cells}, ragged FROM ({grid.sql})")
-    return Grid(tuple(header.values()), " UNION ALL ".join(selects), grids[0].separator)
-
-
-def _keys(header: Sequence[str]) -> list[tuple[str, int]]:
-    folded = [fold(name) for name in header]
-    return [(name, folded[:at].count(name)) for at, name in enumerate(folded)]
+    for grid in grids:
+        folded = list(map(fold, grid.header))
+        keys = [(name, folded[:at].count(name)) for at, name in enumerate(folded)]
+        header |= {key: name for key, name in zip(keys, grid.header) if key not in header}
+        place = {key: at for at, key in enumerate(header)}
+        cells = ", ".join(f"{cell} AS c{place[key]}" for cell, key in zip(grid.cells, keys))
+        selects.append(f"SELECT filename, first, kind, {cells} FROM ({grid.sql})")
+    filled = ", ".join(f"coalesce(c{at}, '') AS c{at}" for at in range(len(header)))
+    sql = f"SELECT filename, first, kind, {filled} FROM ({' UNION ALL BY NAME '.join(selects)})"
+    return Grid(tuple(header.values()), sql, grids[0].separator, max(grid.notes for grid in grids))

@@ -1,6 +1,7 @@
 """CSV and its relatives. DuckDB reads them; the first lines say how."""
 
 import csv
+import re
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,14 +10,18 @@ from itertools import accumulate
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.core.errors import InputError
+from fpduck.core.errors import PREFIX, InputError
 from fpduck.core.sql import literal
-from fpduck.files.cells import Grid, stack, tidy
-from fpduck.files.layout import HEAD_ROWS, Rows, find_header, names_found
+from fpduck.files.cells import Grid, fold, tidy
+from fpduck.files.layout import HEAD_ROWS, Rows, find_layout, names_found
 from fpduck.files.paths import exactly
+from fpduck.files.rows import marked
+from fpduck.schema.spellings import is_date
 
-SEPARATORS = "\t;,|"
-_HEAD_LETTERS = 100_000
+SEPARATORS = "\t;,| "
+_HEAD_LETTERS = 100_000  # in a very wide file, fewer lines tell as much
+_LINES = "delim = '', quote = '', escape = ''"
+_BETWEEN_SPACES = r'"[^"]*"|[^ \t\r\n]+'
 
 
 @dataclass(frozen=True)
@@ -24,69 +29,102 @@ class _Dialect:
     compression: str
     separator: str
     skip: int
-    header: tuple[str, ...]
-    fields: int
+    headings: tuple[tuple[str, ...], ...]
+    row_names: bool
+    width: int
+    fewest: int  # fields that a row must have
+    most: int  # and may have, if those past the width are empty
 
 
-def grid(cursor: DuckDBPyConnection, files: Sequence[str], names: Sequence[str], *, parallel: bool) -> Grid:
+def grids(cursor: DuckDBPyConnection, files: list[str], names: Sequence[str], parallel: bool) -> list[Grid]:
     alike = defaultdict(list)
     for file in files:
         alike[_dialect(cursor, file, names)].append(file)
-    return stack([_grid(group, dialect, parallel) for dialect, group in alike.items()])
+    return [_grid(group, dialect, names, parallel) for dialect, group in alike.items()]
 
 
 def _dialect(cursor: DuckDBPyConnection, file: str, names: Sequence[str]) -> _Dialect:
     compression = {"gz": "gzip", "zst": "zstd"}.get(file.lower().rpartition(".")[2], "none")
-    reader = _reader([file], compression, ["line"], "delim = '', quote = '', escape = ''")
-    lines = [f"{line or ''}\n" for (line,) in cursor.execute(f"FROM {reader} LIMIT {HEAD_ROWS}").fetchall()]
-    # In a very wide file, fewer lines tell as much.
+    head = cursor.execute(f"FROM {_reader([file], compression, ['line'], _LINES)} LIMIT {HEAD_ROWS}")
+    lines = [f"{line or ''}\n" for (line,) in head.fetchall()]
     lines = lines[: max(20, bisect(list(accumulate(map(len, lines))), _HEAD_LETTERS))]
     splits = {separator: _split(lines, separator) for separator in SEPARATORS}
-    separator = max(splits, key=lambda candidate: _fit(splits[candidate], names))
+    separator = max(splits, key=lambda candidate: _fit(splits[candidate], candidate, names))
     rows = splits[separator]
     if not any(tidy(cell) for row in rows for cell in row):
         raise InputError(f"'{file}' is empty. Export it again, with a header row and the data below it.")
-    header_at, data_at = find_header(rows, names)
-    header = [tidy(name) for name in rows[header_at]]
-    while not header[-1]:
-        header.pop()
+    layout = find_layout(rows, names)
+    data = [row for row in rows[layout.data_at :] if len(row) > 1]
+    header = layout.headings[0] if layout.headings else data[0] if data else [""]
+    named = max((at + 1 for at, name in enumerate(header) if name or not layout.headings), default=1)
+    lengths = Counter(map(len, data))
     # Some programs end each row with a separator, and not always the header too.
-    usual = Counter(len(row) for row in rows[data_at:] if len(row) >= len(header)).most_common(1)
-    fields = usual[0][0] if usual else len(header)
-    header += [""] * (min(len(rows[header_at]), fields) - len(header))
-    return _Dialect(compression, separator, data_at, tuple(header), fields)
+    most = max((n for n in lengths if n >= named), key=lengths.__getitem__, default=named)
+    width = max(named, min(len(header), most))
+    # R writes one field more than names: a first one, which no two rows share.
+    row_names = (
+        lengths.keys() == {len(header) + 1}
+        and len({row[0] for row in data if not is_date(row[0])}) == len(data) > 1
+        and any(tidy(row[-1]) for row in data)
+    )
+    # One short row may have lost any field. A habit of them, or an unused last column of remarks, has not.
+    short = [n for n, seen in lengths.items() if n > width / 2 and seen > max(1, len(data) / 10)]
+    if width - 1 not in layout.numeric and fold(header[width - 1]) not in map(fold, names) and width > 2:
+        short.append(width - 1)
+    fewest = min([width, *short]) if separator != " " else width
+    return _Dialect(compression, separator, layout.data_at, layout.headings, row_names, width, fewest, most)
 
 
 def _split(lines: Sequence[str], separator: str) -> Rows:
+    if separator == " ":
+        uncommented = (re.sub("^# ", "", line) for line in lines)  # as NumPy writes a header
+        return [[cell.strip('"') for cell in re.findall(_BETWEEN_SPACES, line)] for line in uncommented]
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
-def _fit(rows: Rows, names: Sequence[str]) -> tuple[int, int, int]:
+def _fit(rows: Rows, separator: str, names: Sequence[str]) -> tuple[int, float, int]:
     """The right separator shows the columns' names, and cuts the most rows into equally many fields."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width, agreeing = widths.most_common(1)[0] if widths else (1, 0)
+    if separator == " ":  # also found within values, so it must do far better
+        agreeing = agreeing // 2 - 1 if agreeing > 2 else agreeing - 2
     return max(names_found(rows, names), default=0), agreeing, width
 
 
-def _grid(files: Sequence[str], dialect: _Dialect, parallel: bool) -> Grid:
+def _grid(files: Sequence[str], dialect: _Dialect, names: Sequence[str], parallel: bool) -> Grid:
     """An empty field is '' and an absent one NULL, so that a row of the wrong length shows."""
-    width = len(dialect.header)
-    fields = [f"c{at}" for at in range(dialect.fields + 1)]
-    separator = literal(dialect.separator)
-    options = f"""delim = {separator}, quote = '"', escape = '"', skip = {dialect.skip}, null_padding = true,
-        nullstr = chr(1), parallel = {parallel}"""
-    last = fields[width - 1]
+    width, separator = dialect.width + dialect.row_names, literal(dialect.separator)
+    fields = [f"c{at}" for at in range(dialect.most + 1)]
+    options = f"skip = {dialect.skip}, nullstr = chr(1), parallel = {parallel}"
+    if dialect.separator == " ":
+        lines = _reader(files, dialect.compression, ["line"], f"{options}, {_LINES}")
+        split = f"SELECT filename, regexp_extract_all(line, {literal(_BETWEEN_SPACES)}) AS cells FROM {lines}"
+        unquoted = ", ".join(f"trim(cells[{at + 1}], '\"') AS {field}" for at, field in enumerate(fields))
+        reader = f"(SELECT filename, {unquoted} FROM ({split}))"
+    else:
+        options += f""", delim = {separator}, quote = '"', escape = '"', null_padding = true"""
+        reader = _reader(files, dialect.compression, fields, options)
+    last = f"coalesce({', '.join(reversed(fields[:width]))})"
     signs = [
-        f"{last} IS NULL",
+        f"{fields[dialect.fewest + dialect.row_names - 1]} IS NULL",
         f"{fields[-1]} IS NOT NULL",
         *(f"trim({field}) <> ''" for field in fields[width:-1]),
         # A quote that never closes swallows the rows after it.
-        f"contains({last}, chr(10)) AND len(string_split({last}, {separator})) >= {max(width, 2)}",
+        f"contains({last}, chr(10)) AND len(string_split({last}, {separator})) >= {max(dialect.fewest, 2)}",
     ]
-    cells = ", ".join(f"coalesce({field}, '') AS {field}" for field in fields[:width])
-    reader = _reader(files, dialect.compression, fields, options)
     ragged = f"CASE WHEN {' OR '.join(signs)} THEN concat_ws({separator}, {', '.join(fields)}) END"
-    return Grid(dialect.header, f"SELECT {ragged} AS ragged, {cells} FROM {reader}", dialect.separator)
+    cause = f"{PREFIX}a row of '%s' does not have the header's {width} fields: '%s'."
+    remedy = f"Fill it out, put quotes around values that hold {dialect.separator!r}, and close every quote."
+    shown = "regexp_replace(left(ragged, 80), '\\s', ' ', 'g')"
+    refusal = f"error(printf({literal(f'{cause} {remedy}')}, filename, {shown}))"
+
+    header = [*(dialect.headings or [[""] * width])[0][: dialect.width]]
+    if dialect.row_names and "column0" in map(fold, names):
+        header.insert(0, "")
+    kept = fields[width - len(header) : width]
+    cells = ", ".join(f"coalesce(fields.{field}, '') AS c{at}" for at, field in enumerate(kept))
+    sql = f"SELECT filename, {ragged} AS ragged, {cells} FROM {reader} AS fields"
+    return marked(Grid(tuple(header), sql, dialect.separator), dialect.headings, refusal)
 
 
 def _reader(files: Sequence[str], compression: str, fields: Sequence[str], options: str) -> str:

@@ -10,11 +10,13 @@ from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
 
 _FORMATS = {
-    "delimited": r"\.(csv|tsv|tab|txt)(\.gz|\.zst)?$",
+    "delimited": r"\.(csv|tsv|tab|txt|dat|data|asc|lvm)(\.gz|\.zst)?$",
     "parquet": r"\.(parquet|pq)$",
     "workbook": r"\.(xlsx|xlsm)(#[^/\\]+)?$",
 }
 ENDINGS = "|".join(_FORMATS.values())
+# Columns that any file has if a call names them, for data that is saved as one file per unit.
+PLACES = {"filename": "filename", "folder": "parse_filename(parse_dirpath(filename))"}
 
 Stamp = tuple[str, int, int]
 

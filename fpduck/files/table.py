@@ -1,101 +1,75 @@
 """From a grid of text to a clean, typed table."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.core.errors import InputError
-from fpduck.core.sql import literal, quote
-from fpduck.files import numbers
-from fpduck.files.cells import Grid, among, fold
-from fpduck.files.column import Column, as_number, as_other, as_text
-from fpduck.files.rows import not_data, with_kinds
-from fpduck.files.spellings import slips
-from fpduck.files.survey import Tally, survey
-
-log = logging.getLogger("fpduck.files")
+from fpduck.core.errors import InputError, first_few
+from fpduck.core.sql import quote
+from fpduck.files.cells import Grid, fold, warn
+from fpduck.files.column import NUMBERS, Column, as_number, as_other, as_text
+from fpduck.files.paths import PLACES
+from fpduck.files.rows import data_rows
+from fpduck.files.survey import survey
 
 
 def table_sql(
     cursor: DuckDBPyConnection, grid: Grid, path: str, text: Sequence[str], names: Sequence[str]
 ) -> str:
     labels, named = set(map(fold, text)), set(map(fold, names))
-    header = _distinct_names(grid.header, labels | named, path)
-    marked = with_kinds(grid, path)
-    tallies = survey(cursor, grid, marked, {at for at, name in enumerate(header) if fold(name) in labels})
-    left_out = _left_out(tallies, path)
-    rows = f"({marked}) WHERE NOT {among('kind', left_out)}" if left_out else f"({grid.sql})"
-
-    by_column = defaultdict(list)
-    for tally in tallies:
-        if tally.kind not in left_out:
-            by_column[tally.column].append(tally)
+    header = _distinct_names(cursor, grid.header, named, path)
+    rows = data_rows(cursor, grid, path)
+    tallies = defaultdict(list)
+    for tally in survey(cursor, grid, rows, {at for at, name in enumerate(header) if fold(name) in labels}):
+        tallies[tally.column].append(tally)
     columns = [
-        Column(path, name, cell, by_column[at], fold(name) in labels, fold(name) in named)
+        Column(path, name, cell, tallies[at], fold(name) in labels, fold(name) in named)
         for at, (name, cell) in enumerate(zip(header, grid.cells))
-        if grid.header[at] or any(tally.form != "missing" for tally in by_column[at])
+        if grid.header[at] or fold(name) in named or any(tally.form != "gap" for tally in tallies[at])
     ]
+    for note in grid.notes:
+        warn(path, note)
+    # Once a call lists its features, the columns that it does not name are of no concern.
+    _warn_of_doubts([column for column in columns if column.is_named or named <= labels])
+
     file_forms = {form for column in columns if column.holds_numbers for form in column.forms}
-
-    def typed(column: Column) -> str:
-        if not column.holds_numbers:
-            return as_other(column) or _text(cursor, column, rows)
-        if strays := column.strays(numbers.FORMS):
-            count = sum(tally.cells for tally in strays)
-            _note(
-                path, f"\"{column.name}\" holds numbers; {count} like '{strays[0].example}' read as missing"
-            )
-        return as_number(column, file_forms, grid.separator)
-
+    typed = {
+        column.name: as_number(column, file_forms, grid.separator)
+        if column.holds_numbers
+        else as_other(column) or as_text(column)
+        for column in columns
+    }
+    typed |= {name: sql for name, sql in PLACES.items() if name in named - set(map(fold, header))}
     # The names come last, so that a column called c1 or kind cannot shadow one of ours.
-    selected = ", ".join(f"{typed(column)} AS v{at}" for at, column in enumerate(columns))
-    renamed = ", ".join(quote(column.name) for column in columns)
-    return f"SELECT * FROM (SELECT {selected} FROM {rows}) AS file({renamed})"
+    selected = ", ".join(f"{sql} AS v{at}" for at, sql in enumerate(typed.values()))
+    return f"SELECT * FROM (SELECT {selected} FROM {rows}) AS file({', '.join(map(quote, typed))})"
 
 
-def _distinct_names(header: Sequence[str], used: set[str], path: str) -> list[str]:
+def _distinct_names(
+    cursor: DuckDBPyConnection, header: Sequence[str], used: set[str], path: str
+) -> list[str]:
     """As DuckDB names them: column3 for a column with no name, and x_1 for a second x."""
-    taken: set[str] = set()
-    given = set(map(fold, header))
-    distinct = []
-    for at, name in enumerate(header):
-        if fold(name) in taken and fold(name) in used:
-            raise InputError(f"'{path}' has two columns named \"{name}\". Rename or remove one.")
-        candidate, copy = name or f"column{at}", 0
-        while fold(candidate) in taken or (candidate != name and fold(candidate) in given):
-            copy += 1
-            candidate = f"{name or 'column'}_{copy}"
-        taken.add(fold(candidate))
-        distinct.append(candidate)
-    return distinct
+    names = [name or f"column{at}" for at, name in enumerate(header)]
+    if twice := [name for name, count in Counter(map(fold, names)).items() if count > 1 and name in used]:
+        raise InputError(f"'{path}' has two columns named \"{twice[0]}\". Rename or remove one.")
+    return cursor.sql(f"FROM (SELECT {', '.join(f'0 AS {quote(name)}' for name in names)})").columns
 
 
-def _left_out(tallies: Sequence[Tally], path: str) -> list[str]:
-    rows: Counter[str] = Counter()
-    words: Counter[int] = Counter()
-    for tally in tallies:
-        rows[tally.kind] += tally.cells * (tally.column == 0)
-        words[tally.column] += tally.cells * (not tally.kind and tally.form in ("word", "code", "quantity"))
-    kinds = not_data(rows, sum(count == rows[""] > 0 for count in words.values()))
-    if described := {kind: what for kind, what in kinds.items() if what}:
-        count = sum(rows[kind] for kind in described)
-        shown = ", ".join(list(described.values())[:3])
-        _note(path, f"left out {count} {'row that is' if count == 1 else 'rows that are'} not data: {shown}")
-    return list(kinds)
-
-
-def _text(cursor: DuckDBPyConnection, column: Column, rows: str) -> str:
-    text = as_text(column)
-    if not column.is_label and (quantities := column.of({"quantity"})):
-        _note(column.path, f"\"{column.name}\" is read as text, since '{quantities[0].example}' has a unit")
-    if not any(tally.ornate for tally in column.tallies) or not (meant := slips(cursor, text, rows)):
-        return text
-    typed, plain = next(iter(meant.items()))
-    _note(column.path, f"in \"{column.name}\", '{typed}' is read as '{plain}'")
-    return f"coalesce({literal(list(meant.values()))}[list_position({literal(list(meant))}, {text})], {text})"
-
-
-def _note(path: str, what: str) -> None:
-    log.warning("fpduck: '%s': %s.", path, what)
+def _warn_of_doubts(columns: Sequence[Column]) -> None:
+    """One warning for each cause, however many columns have it."""
+    causes = defaultdict(list)
+    for column in columns:
+        if column.holds_numbers:
+            if strays := column.strays(NUMBERS):
+                count = sum(tally.cells for tally in strays)
+                causes["holds numbers; {} read as missing"].append(
+                    (column, f"{count} like '{strays[0].example}'")
+                )
+        elif not column.is_label and (quantities := column.of({"quantity"})):
+            causes["is read as text, since '{}' has a unit"].append((column, quantities[0].example))
+        elif slips := [tally.slip for tally in column.tallies if tally.slip]:
+            causes["has '{}' and a plainer spelling of it, which stay two values"].append((column, slips[0]))
+    for cause, [(column, example), *others] in causes.items():
+        likewise = f"; likewise {first_few((quote(other.name) for other, _ in others), 3)}" if others else ""
+        warn(column.path, f"{quote(column.name)} {cause.format(example)}{likewise}")

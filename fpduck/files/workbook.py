@@ -10,8 +10,9 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from fpduck.core.errors import InputError, nearest
 from fpduck.core.sql import literal
 from fpduck.files.cells import TRUE_NUMBER, Grid, tidy
-from fpduck.files.layout import HEAD_ROWS, Rows, find_header, names_found
+from fpduck.files.layout import HEAD_ROWS, Rows, find_layout, names_found
 from fpduck.files.paths import exactly
+from fpduck.files.rows import marked
 
 _ROW_END, _CELL_END = "\x1e", "\x1d"
 _RESERVED = dict.fromkeys(map(ord, _ROW_END + _CELL_END + "\0"))
@@ -29,12 +30,14 @@ def grid(cursor: DuckDBPyConnection, file: str, sheet: str | None, names: Sequen
         cause = error if content else "it is empty"
         raise InputError(f"cannot read '{file}' as a workbook ({cause}). Save it again as .xlsx.") from error
     rows = _choose(sheets, file, names)
-    header_at, data_at = find_header(rows[:HEAD_ROWS], names)
-    packed = _ROW_END.join(_CELL_END.join(row) for row in rows[data_at:])
-    cells = ", ".join(f"coalesce(cells[{at + 1}], '') AS c{at}" for at in range(len(rows[header_at])))
+    layout = find_layout(rows[:HEAD_ROWS], names)
+    header = layout.headings[0] if layout.headings else ("",) * len(rows[0])
+    packed = _ROW_END.join(_CELL_END.join(row) for row in rows[layout.data_at :])
+    cells = ", ".join(f"coalesce(cells[{at + 1}], '') AS c{at}" for at in range(len(header)))
     lines = f"SELECT unnest(string_split({literal(packed)}, chr({ord(_ROW_END)}))) AS line"
     split = f"SELECT string_split(line, chr({ord(_CELL_END)})) AS cells FROM ({lines})"
-    return Grid(tuple(map(tidy, rows[header_at])), f"SELECT NULL::VARCHAR AS ragged, {cells} FROM ({split})")
+    sql = f"SELECT {literal(file)} AS filename, NULL::VARCHAR AS ragged, {cells} FROM ({split})"
+    return marked(Grid(header, sql), layout.headings)
 
 
 def _titles(book: CalamineWorkbook, file: str, wanted: str | None) -> list[str]:

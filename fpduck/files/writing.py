@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,7 +14,7 @@ from fpduck.files.atomic import replacing
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 _SHEET_ROWS, _CELL_LENGTH = 1_048_576, 32_767
-_EXACT_IN_A_SHEET = 10**15
+_DIGITS_IN_A_SHEET = 15
 _NATIVE = ("double", "float", "decimal", "boolean", "date")  # and integers; other types are written as text
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -105,9 +106,15 @@ def _write_workbook(result: DuckDBPyRelation, path: Path) -> None:
                 _write_cell(sheet, line, column, value)
 
 
+def _digits(number: int | Decimal) -> int:
+    whole, _, fraction = f"{Decimal(number):f}".lstrip("-").partition(".")
+    return len((whole + fraction.rstrip("0")).lstrip("0"))
+
+
 def _write_cell(sheet: Any, line: int, column: int, value: Any) -> None:
-    is_long_key = isinstance(value, int) and abs(value) >= _EXACT_IN_A_SHEET
-    if isinstance(value, str) or is_long_key:
+    # A sheet would round a longer key, and so merge it with its neighbours.
+    is_long = isinstance(value, int | Decimal) and _digits(value) > _DIGITS_IN_A_SHEET
+    if isinstance(value, str) or is_long:
         if len(str(value)) > _CELL_LENGTH:
             raise LimitError(f"a cell holds {_CELL_LENGTH:,} characters at most. Write .csv or .parquet.")
         sheet.write_string(line, column, str(value))
