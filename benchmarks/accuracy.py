@@ -25,11 +25,11 @@ from benchmarks.accuracy_tables import Result, Run, tables
 from benchmarks.accuracy_tuning import TUNING
 from fpduck.api import read
 from fpduck.calls.training import choose
-from fpduck.calls.validate import as_contender, narrowed
+from fpduck.calls.validate import as_learner, narrowed
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
-from fpduck.methods.baselines import PEERS, Contender, competitor_named
-from fpduck.methods.baselines.contest import out_of_fold
+from fpduck.methods.baselines import PEERS, baseline_named
+from fpduck.methods.out_of_fold import Learner, out_of_fold
 
 GROUPS = {"core": CORE, "tuning": TUNING, "held_out": HELD_OUT, "toys": TOYS, "simulated": SIMULATED}
 
@@ -76,16 +76,16 @@ class CachedSet:
         fold = dict(pairs.fetchall())
         return np.array([fold[key] for key in data.key.to_pylist()])
 
-    def run(self, contender: Contender, data: Data, split: int) -> Run:
+    def run(self, learner: Learner, data: Data, split: int) -> Run:
         fold, tested = self.folds(data, split), self.task["test_folds"]
         start = time.process_time()
-        verdicts = out_of_fold(contender, data, fold, tested, self.name)
+        verdicts = out_of_fold(learner, data, fold, tested, self.name)
         seconds = (time.process_time() - start) / len(tested)
         held = np.isin(fold, tested)
         return Run(data.label[held], verdicts.prediction[held], verdicts.probability[held], seconds)
 
     def rule(self, split: int) -> Run:
-        return self.run(as_contender(choose("evidence", None)), self.cells, split)
+        return self.run(as_learner(choose("evidence", None)), self.cells, split)
 
     def peer_file(self, peer: str, split: int) -> Path:
         return self.folder / f"{peer}.{split}.npz"
@@ -94,7 +94,7 @@ class CachedSet:
         path = self.peer_file(peer, split)
         if not path.exists():
             # Renamed when whole, so that an interrupted run leaves no half file.
-            np.savez(path.with_name("part.npz"), **vars(self.run(competitor_named(peer), self.rows, split)))
+            np.savez(path.with_name("part.npz"), **vars(self.run(baseline_named(peer), self.rows, split)))
             path.with_name("part.npz").rename(path)
         return Run(**np.load(path))
 

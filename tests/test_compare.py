@@ -7,7 +7,7 @@ import fpduck
 from fpduck.api import read
 from fpduck.calls.validate import narrowed
 from fpduck.methods import baselines
-from fpduck.methods.baselines import COMPETITORS, inputs, neighbours, on_rows
+from fpduck.methods.baselines import BASELINES, inputs, neighbours, on_rows
 from fpduck.methods.baselines.summaries import QUANTILES, summaries
 from tests.plants import ROLES, column, plants, refused, rows_of
 
@@ -43,8 +43,8 @@ def test_methods_get_the_folds_of_cross_validation_and_their_own_options(con):
         assert line["accuracy"] == pytest.approx(right) and right < 1
 
 
-@pytest.mark.parametrize("name", COMPETITORS)
-def test_each_competitor_learns_from_features_alone_and_from_factors_alone(con, name):
+@pytest.mark.parametrize("name", BASELINES)
+def test_each_baseline_learns_from_features_alone_and_from_factors_alone(con, name):
     rows = plants(bags=40, rows=10, classes="AB")
     rows["speed"] += 6 * (rows["segment"] == "B") - 40 * (rows["machine"] == "lathe")
     rows["shift"] = rows["shift"].where(rows["hour"] < 2, rows["segment"])
@@ -54,8 +54,8 @@ def test_each_competitor_learns_from_features_alone_and_from_factors_alone(con, 
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", COMPETITORS)
-def test_each_competitor_takes_degenerate_bags(con, name):
+@pytest.mark.parametrize("name", BASELINES)
+def test_each_baseline_takes_degenerate_bags(con, name):
     """One row a bag, a class of one, a class only in the test, gaps, a constant and a glitch."""
     rows = plants(bags=7, rows=1).assign(segment=list("AABBCDA"), constant=0.1, nothing=np.nan)
     rows.loc[0, "speed"], rows.loc[6, "waste"], rows.loc[6, "shift"] = np.nan, 1e70, "new"
@@ -107,7 +107,7 @@ def test_summaries_equal_a_group_by(con):
         ("mixtcomp", GaussianNB(), 1e-4),
     ],
 )
-def test_gaussian_competitors_equal_scikit_learn(con, name, reference, tolerance):
+def test_gaussian_baselines_equal_scikit_learn(con, name, reference, tolerance):
     rows = plants(bags=300, rows=1).query("machine == 'press'")
     data = as_data(con, rows, factors=[])
     expected = reference.fit(data.rows.x, data.label).predict_proba(data.rows.x)

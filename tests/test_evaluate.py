@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 import fpduck
-from fpduck.calls.notes import Standing, cautions
+from fpduck.calls.notes import HeldOutAccuracy, cautions
 from tests.plants import fit, plants, refused, rows_of
 
 
@@ -119,9 +119,9 @@ def test_labels_that_the_model_knows_none_of_are_refused(con):
 
 def test_a_lead_that_luck_could_give_is_worded_as_such(con):
     data = fpduck.api.read(con, plants(), bag="plant", label="segment", features=["speed"])
-    assert cautions(data, Standing(0.3, 1 / 3, 36, False), frozenset()) == [
+    assert cautions(data, HeldOutAccuracy(0.3, 1 / 3, 36, False), frozenset()) == [
         "no better than the majority class (0.300 against 0.333)"
     ]
-    assert cautions(data, Standing(0.4, 1 / 3, 36, False), frozenset()) == [
+    assert cautions(data, HeldOutAccuracy(0.4, 1 / 3, 36, False), frozenset()) == [
         "not clearly better than the majority class: on 36 bags, 0.400 against 0.333 may be luck"
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from fpduck.calls.notes import Standing, cautions, is_balanced
+from fpduck.calls.notes import HeldOutAccuracy, cautions, is_balanced
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.training import Choice, check_trainable, choose, training_scan
 from fpduck.cells.combine import digests
@@ -53,7 +53,7 @@ def summarise(reading: Reading, result: Fit, inferred: frozenset[str], balanced:
         majority = float(np.bincount(data.label).max() / data.bags)
         if result.held_out is not None and (tried := result.held_out != -2).any():
             accuracy = float(np.mean(result.held_out[tried] == data.label[tried]))
-            standing = Standing.of(data.label, result.held_out, balanced)
+            standing = HeldOutAccuracy.of(data.label, result.held_out, balanced)
         notes += cautions(data, standing, inferred)
     return {
         "bags": data.bags,

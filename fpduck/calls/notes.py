@@ -18,7 +18,7 @@ NO_GAIN = ("no better", "not clearly better")  # how such a note starts
 
 
 @dataclass(frozen=True)
-class Standing:
+class HeldOutAccuracy:
     """A model against always answering one class. If `balanced`, every class counts equally."""
 
     accuracy: float
@@ -27,12 +27,14 @@ class Standing:
     balanced: bool
 
     @staticmethod
-    def of(label: Array, held_out: Array, balanced: bool) -> "Standing":
+    def of(label: Array, held_out: Array, balanced: bool) -> "HeldOutAccuracy":
         """`held_out` is as in `Fit`."""
         weight, tried = bag_weights(label, balanced), held_out != -2
         accuracy = np.average((held_out == label)[tried], weights=bag_weights(label[tried], balanced))
         baseline = np.bincount(label, weight).max() / weight.sum()
-        return Standing(float(accuracy), float(baseline), weight.sum() ** 2 / (weight @ weight), balanced)
+        return HeldOutAccuracy(
+            float(accuracy), float(baseline), weight.sum() ** 2 / (weight @ weight), balanced
+        )
 
 
 def is_balanced(options: Options) -> bool:
@@ -43,7 +45,7 @@ def bag_weights(label: Array, balanced: bool) -> Array:
     return 1 / np.bincount(label)[label] if balanced else np.ones(len(label))
 
 
-def cautions(data: Data, standing: Standing | None, inferred: frozenset[str]) -> list[str]:
+def cautions(data: Data, standing: HeldOutAccuracy | None, inferred: frozenset[str]) -> list[str]:
     notes = []
     sizes = np.bincount(
         data.label[rank([data.label, np.unique(data.cv_group, return_inverse=True)[1]], data.bags)[1]]

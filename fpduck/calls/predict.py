@@ -9,6 +9,7 @@ from fpduck.calls.scoring import STATUSES, scoring_scan, verdicts
 from fpduck.core.arrays import Array, take, to_numpy
 from fpduck.core.codes import rows_in
 from fpduck.core.limits import require_memory
+from fpduck.learners.ranking import class_order, ranks
 from fpduck.schema.reading import Reading
 
 
@@ -75,5 +76,4 @@ def scores(request: Request) -> Plan:
 def _ranks(probability: Array | None, prediction: Array) -> Array:
     """The prediction comes first even where a threshold, and not the largest probability, chose it."""
     assert probability is not None
-    standing = probability + (np.arange(probability.shape[1]) == prediction[:, None])
-    return np.argsort(np.argsort(-standing, axis=1, kind="stable"), axis=1) + 1
+    return ranks(class_order(1 * (np.arange(probability.shape[1]) == prediction[:, None]), probability))

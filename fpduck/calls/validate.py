@@ -18,8 +18,8 @@ from fpduck.core.options import COMMON, resolve
 from fpduck.learners import metrics
 from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods import METHODS, method_named
-from fpduck.methods.baselines import COMPETITORS, PEERS, Contender, Outcome, competitor_named, is_installed
-from fpduck.methods.baselines.contest import out_of_fold
+from fpduck.methods.baselines import BASELINES, PEERS, baseline_named, is_installed
+from fpduck.methods.out_of_fold import FoldResult, Learner, out_of_fold
 from fpduck.methods.protocol import Model
 from fpduck.schema.reading import Reading, describe_bag
 from fpduck.store.record import as_columns
@@ -70,7 +70,7 @@ def cross_validate(request: Request) -> Plan:
     def run(reading: Reading) -> Result:
         data, fold = reading.data, folding.folds(reading)
         tested = np.flatnonzero(fold >= 0)
-        found = out_of_fold(as_contender(choice), data, fold, np.unique(fold[tested]), choice.name)
+        found = out_of_fold(as_learner(choice), data, fold, np.unique(fold[tested]), choice.name)
         prediction = found.prediction[tested]
         result = {
             BAG: tested,
@@ -88,8 +88,8 @@ def cross_validate(request: Request) -> Plan:
 def compare(request: Request) -> Plan:
     names, given = _names(request.arguments.get("methods")), request.arguments.get("options")
     choices, exact_levels = _choices([name for name in names if name in METHODS], given)
-    contenders = {
-        name: as_contender(choices[name]) if name in choices else competitor_named(name) for name in names
+    learners = {
+        name: as_learner(choices[name]) if name in choices else baseline_named(name) for name in names
     }
     needs = {name: choices[name].method.needs if name in choices else "rows" for name in names}
     scan, folding = training_scan(request, *choices.values()), Folding.asked_by(request)
@@ -98,21 +98,21 @@ def compare(request: Request) -> Plan:
     def run(reading: Reading) -> Result:
         fold = folding.folds(reading)
         data = {need: narrowed(reading.data, need) for need in set(needs.values())}
-        lines = [_line(name, contenders[name], data[needs[name]], fold, reading.notes) for name in names]
+        lines = [_line(name, learners[name], data[needs[name]], fold, reading.notes) for name in names]
         return as_columns(lines, columns)
 
     scan = replace(scan, needs=tuple(sorted(set(needs.values()))), exact_levels=exact_levels)
     return Plan(columns, run, scan)
 
 
-def as_contender(choice: Choice) -> Contender:
+def as_learner(choice: Choice) -> Learner:
     """A method, with its verdicts withheld where fp_predict would withhold them."""
 
-    def fit_and_score(train: Data, test: Data) -> Outcome:
+    def fit_and_score(train: Data, test: Data) -> FoldResult:
         fit = choice.method.fit(train, choice.options)
         scorer = choice.method.load(Model(fit.tables, choice.options, train.vocabulary, lambda: train))
         given = held_out_verdicts(scorer, train, test)
-        return Outcome(replace(given.scores, prediction=given.prediction))
+        return FoldResult(replace(given.scores, prediction=given.prediction))
 
     return fit_and_score
 
@@ -126,9 +126,9 @@ def narrowed(data: Data, needs: str) -> Data:
     return replace(data, moments=None, rows=rows.canonical())
 
 
-def _line(name: str, contender: Contender, data: Data, fold: Array, notes: tuple[str, ...]) -> dict[str, Any]:
+def _line(name: str, learner: Learner, data: Data, fold: Array, notes: tuple[str, ...]) -> dict[str, Any]:
     tested, start = fold >= 0, perf_counter()
-    found = out_of_fold(contender, data, fold, np.unique(fold[tested]), name)
+    found = out_of_fold(learner, data, fold, np.unique(fold[tested]), name)
     seconds = perf_counter() - start
     probability = None if found.probability is None else found.probability[tested]
     return {
@@ -149,8 +149,8 @@ def _names(given: Any) -> list[str]:
         raise InputError("methods is an empty list. Name at least one, or leave it out for the usual ones.")
     names = list(dict.fromkeys(str(name).lower() for name in listed))
     for name in names:
-        if name not in METHODS and name not in COMPETITORS:
-            raise InputError(f"there is no method '{name}'. {nearest(name, [*METHODS, *COMPETITORS])}")
+        if name not in METHODS and name not in BASELINES:
+            raise InputError(f"there is no method '{name}'. {nearest(name, [*METHODS, *BASELINES])}")
     return names
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from fpduck.calls.explore import associations
-from fpduck.calls.notes import FEWEST_BAGS, NO_GAIN, Standing, bag_weights, cautions, is_balanced
+from fpduck.calls.notes import FEWEST_BAGS, NO_GAIN, HeldOutAccuracy, bag_weights, cautions, is_balanced
 from fpduck.calls.scoring import STATUSES, UNUSUAL, group_names
 from fpduck.core.arrays import Array
 from fpduck.learners import metrics
@@ -79,7 +79,7 @@ def _confidence(trial: Trial) -> Array:
 def _verdict(trial: Trial, inferred: frozenset[str]) -> Values:
     data, confidence = trial.data, _confidence(trial)
     figures = metrics.summary(data.label, trial.prediction, trial.probability)
-    standing = Standing.of(data.label, trial.prediction, is_balanced(trial.choice.options))
+    standing = HeldOutAccuracy.of(data.label, trial.prediction, is_balanced(trial.choice.options))
     accuracy, weight = standing.accuracy, bag_weights(data.label, standing.balanced)
     # Related bags are right or wrong together, so they count as fewer.
     unit = np.unique(data.cv_group, return_inverse=True)[1]

@@ -12,8 +12,7 @@ from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
 from fpduck.core.arrays import take
 from fpduck.core.progress import track
-from fpduck.methods.baselines import Outcome
-from fpduck.methods.baselines.contest import out_of_fold
+from fpduck.methods.out_of_fold import FoldResult, out_of_fold
 from fpduck.methods.protocol import Explainer, Model, Scorer, Watcher
 from fpduck.reporting.subsets import some_bags, with_factors
 from fpduck.schema.reading import Reading
@@ -46,12 +45,14 @@ class Trial:
         self.oddness, self.p_value = np.full(bags, np.nan), np.full(bags, np.nan)
         self.odd_cell, self.odd_feature = np.full(bags, -1), np.full(bags, -1)
         self._scorers: dict[int, Scorer] = {}
-        found = out_of_fold(self._contend, self._method_data, self.fold, np.unique(self.fold), choice.name)
+        found = out_of_fold(
+            self._fit_and_score, self._method_data, self.fold, np.unique(self.fold), choice.name
+        )
         self.prediction, self.notes = found.prediction, found.notes
         self.probability = found.probability if "probabilities" in choice.method.can else None
         self.right = self.prediction == self.data.label
 
-    def _contend(self, train: Data, test: Data) -> Outcome:
+    def _fit_and_score(self, train: Data, test: Data) -> FoldResult:
         method, options, at = self.choice.method, self.choice.options, positions(test.key, self.data.key)
         fit = method.fit(train, options)
         scorer = method.load(Model(fit.tables, options, train.vocabulary, lambda: train))
@@ -65,7 +66,7 @@ class Trial:
             self.odd_cell[at] = np.where(odd.cell < 0, -1, cells[odd.cell])
         # The other folds' notes would say the same with other figures.
         notes = fit.notes if self.fold[at[0]] == self.fold.min() else ()
-        return Outcome(replace(given.scores, prediction=given.prediction), notes)
+        return FoldResult(replace(given.scores, prediction=given.prediction), notes)
 
     def reasons(self, bag: int) -> list[dict[str, Any]]:
         """The bag's lines of fp_explain, from the model that did not see it; none if that cannot explain."""

@@ -1,25 +1,13 @@
 """The classifiers that `fp_compare` runs beside the methods. They store nothing."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 
-from fpduck.cells.data import Data
 from fpduck.core.errors import missing_extra
-from fpduck.methods.protocol import Scores
-
-
-@dataclass(frozen=True)
-class Outcome:
-    scores: Scores
-    notes: tuple[str, ...] = ()
-
-
-Contender = Callable[[Data, Data], Outcome]  # training bags and test bags, of one vocabulary
+from fpduck.methods.out_of_fold import Learner
 
 # Each name is a function of its module.
-COMPETITORS = {
+BASELINES = {
     "extra_trees": "on_bags",
     "lightgbm": "on_bags",
     "logistic": "on_bags",
@@ -42,8 +30,8 @@ def is_installed(name: str) -> bool:
     return not name.startswith("lightgbm") or find_spec("lightgbm") is not None
 
 
-def competitor_named(name: str) -> Contender:
+def baseline_named(name: str) -> Learner:
     """It needs `Data` with canonical rows, and two classes or more among the training bags."""
     if not is_installed(name):
         raise missing_extra(f"'{name}'", "compare")
-    return getattr(import_module(f"{__name__}.{COMPETITORS[name]}"), name)
+    return getattr(import_module(f"{__name__}.{BASELINES[name]}"), name)

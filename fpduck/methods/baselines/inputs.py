@@ -11,6 +11,7 @@ from fpduck.cells.data import Data, Rows
 from fpduck.core.arrays import Array
 from fpduck.core.limits import require_memory
 from fpduck.learners.folds import stratified_group_folds
+from fpduck.learners.ranking import best_two, class_order
 from fpduck.methods.protocol import Scores
 
 LEVELS = 100  # per factor, the commonest get a column each
@@ -89,7 +90,7 @@ def standardised(train: Array, test: Array, *, fill: bool = True) -> tuple[Array
 
 
 def require_room(rows: int, columns: int) -> None:
-    what = f"a competitor's table of {rows:,} rows and {columns:,} columns"
+    what = f"a baseline's table of {rows:,} rows and {columns:,} columns"
     require_memory(8 * rows * columns, what, "Compare on a sample of the bags, or on fewer columns.")
 
 
@@ -116,8 +117,7 @@ def fitted_probabilities(model: Any, x: Array, label: Array, new: Array, data: D
 
 
 def ranked(merit: Array, probability: Array | None) -> Scores:
-    order = np.argsort(-merit, axis=1, kind="stable")
-    return Scores(order[:, 0], order[:, 1], probability)
+    return Scores(*best_two(class_order(merit)), probability)
 
 
 def vote(voters: Sample, merit: Array, *, probabilities: bool = True) -> Scores:

@@ -8,8 +8,8 @@ from sklearn.svm import SVC
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
 from fpduck.learners.folds import stratified_group_folds
-from fpduck.methods.baselines import Outcome
 from fpduck.methods.baselines.inputs import inner_splits, matrices, ranked, training_rows, vote, voting_rows
+from fpduck.methods.out_of_fold import FoldResult
 
 ROWS = 2_000
 VOTERS = 100
@@ -19,7 +19,7 @@ BAGS, ROWS_PER_BAG = 200, 20  # MI-SVM samples bags, since it needs several rows
 ROUNDS = 10
 
 
-def svm(train: Data, test: Data) -> Outcome:
+def svm(train: Data, test: Data) -> FoldResult:
     """One against one. C and gamma are those that get the most rows right over inner folds of bags."""
     rows, voters = training_rows(train, ROWS), voting_rows(test, VOTERS)
     x, new = matrices(rows, voters)
@@ -33,10 +33,10 @@ def svm(train: Data, test: Data) -> Outcome:
 
     best = max((SVC(C=cost, gamma=width * _gamma(x)) for cost, width in product(COSTS, WIDTHS)), key=right)
     choice = best.fit(x, rows.label).predict(new)[:, None] == np.arange(len(train.vocabulary.classes))
-    return Outcome(vote(voters, choice.astype(float), probabilities=False), rows.notes + voters.notes)
+    return FoldResult(vote(voters, choice.astype(float), probabilities=False), rows.notes + voters.notes)
 
 
-def mi_svm(train: Data, test: Data) -> Outcome:
+def mi_svm(train: Data, test: Data) -> FoldResult:
     """MI-SVM of Andrews, Tsochantaridis and Hofmann (2003). Of each pair, the later class is positive."""
     sampled = stratified_group_folds(train.label, train.cv_group, -(-train.bags // BAGS)) == 0
     sampled[np.unique(train.label, return_index=True)[1]] = True
@@ -52,7 +52,7 @@ def mi_svm(train: Data, test: Data) -> Outcome:
         wins[:, negative] += ~won
     note = f"trained on a sample of {len(x):,} rows from {sampled.sum():,} bags"
     notes = (note,) if len(x) < train.cell_sizes().sum() else ()
-    return Outcome(ranked(wins, None), notes + voters.notes)
+    return FoldResult(ranked(wins, None), notes + voters.notes)
 
 
 def _witness_machine(negatives: Array, positives: Array, bag: Array, gamma: float) -> SVC:

@@ -7,24 +7,24 @@ from sklearn.neighbors import NearestNeighbors
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
-from fpduck.methods.baselines import Outcome
 from fpduck.methods.baselines.inputs import inner_splits, matrices, training_rows, vote, voting_rows
+from fpduck.methods.out_of_fold import FoldResult
 
 ROWS = 10_000
 VOTERS = 100
 LARGEST_K = 15
 
 
-def knn(train: Data, test: Data) -> Outcome:
-    return _outcome(train, test, power=0)
+def knn(train: Data, test: Data) -> FoldResult:
+    return _fit_and_score(train, test, power=0)
 
 
-def fuzzy_knn(train: Data, test: Data) -> Outcome:
+def fuzzy_knn(train: Data, test: Data) -> FoldResult:
     """Keller, Gray and Givens (1985), with crisp labels and m = 2: a vote falls with the squared distance."""
-    return _outcome(train, test, power=2)
+    return _fit_and_score(train, test, power=2)
 
 
-def _outcome(train: Data, test: Data, power: int) -> Outcome:
+def _fit_and_score(train: Data, test: Data, power: int) -> FoldResult:
     rows, voters = training_rows(train, ROWS), voting_rows(test, VOTERS)
     x, new = matrices(rows, voters)
     classes = len(train.vocabulary.classes)
@@ -35,7 +35,7 @@ def _outcome(train: Data, test: Data, power: int) -> Outcome:
     by_k = _memberships(x, rows.label, new, classes, power)
     for _ in range(right.argmax() + 1):
         shares = next(by_k)
-    return Outcome(vote(voters, shares), rows.notes + voters.notes)
+    return FoldResult(vote(voters, shares), rows.notes + voters.notes)
 
 
 def _memberships(x: Array, label: Array, new: Array, classes: int, power: int) -> Iterator[Array]:

@@ -9,20 +9,20 @@ from sklearn.linear_model import LogisticRegression
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
 from fpduck.learners.metrics import log_loss
-from fpduck.methods.baselines import Outcome
 from fpduck.methods.baselines.inputs import fitted_probabilities, inner_splits, ranked, standardised
 from fpduck.methods.baselines.summaries import summaries
+from fpduck.methods.out_of_fold import FoldResult
 
 STRENGTHS = (0.01, 0.1, 1.0, 10.0)  # logistic regression's C
 WINSOR = 5.0  # standard deviations; a linear model is otherwise at the mercy of one wild bag
 
 
-def extra_trees(train: Data, test: Data) -> Outcome:
+def extra_trees(train: Data, test: Data) -> FoldResult:
     model = ExtraTreesClassifier(300, random_state=0)
-    return _outcome(model, train, *standardised(*summaries(train, test)))
+    return _fit_and_score(model, train, *standardised(*summaries(train, test)))
 
 
-def lightgbm(train: Data, test: Data) -> Outcome:
+def lightgbm(train: Data, test: Data) -> FoldResult:
     model = boosted_trees(
         n_estimators=200,
         learning_rate=0.05,
@@ -31,10 +31,10 @@ def lightgbm(train: Data, test: Data) -> Outcome:
         colsample_bytree=0.5,
         max_bin=63,
     )
-    return _outcome(model, train, *standardised(*summaries(train, test), fill=False))
+    return _fit_and_score(model, train, *standardised(*summaries(train, test), fill=False))
 
 
-def logistic(train: Data, test: Data) -> Outcome:
+def logistic(train: Data, test: Data) -> FoldResult:
     """The ridge is loosened for as long as the log loss over inner folds falls."""
     x, new = (np.clip(part, -WINSOR, WINSOR) for part in standardised(*summaries(train, test)))
     splits = inner_splits(train, np.arange(train.bags))
@@ -47,7 +47,7 @@ def logistic(train: Data, test: Data) -> Outcome:
         if loss >= lowest:
             break
         best, lowest = model, loss
-    return _outcome(best, train, x, new)
+    return _fit_and_score(best, train, x, new)
 
 
 def boosted_trees(**settings: Any) -> Any:
@@ -58,6 +58,6 @@ def boosted_trees(**settings: Any) -> Any:
     )
 
 
-def _outcome(model: Any, train: Data, x: Array, new: Array) -> Outcome:
+def _fit_and_score(model: Any, train: Data, x: Array, new: Array) -> FoldResult:
     probability = fitted_probabilities(model, x, train.label, new, train)
-    return Outcome(ranked(probability, probability))
+    return FoldResult(ranked(probability, probability))

@@ -10,7 +10,6 @@ from sklearn.neural_network import MLPClassifier
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
-from fpduck.methods.baselines import Outcome
 from fpduck.methods.baselines.inputs import (
     fitted_probabilities,
     matrices,
@@ -21,43 +20,44 @@ from fpduck.methods.baselines.inputs import (
     voting_rows,
 )
 from fpduck.methods.baselines.on_bags import boosted_trees
+from fpduck.methods.out_of_fold import FoldResult
 
 ROWS = 30_000
 NETWORK_ROWS = 10_000
 
 
-def random_forest(train: Data, test: Data) -> Outcome:
-    return _outcome(RandomForestClassifier(100, criterion="entropy", random_state=0), train, test)
+def random_forest(train: Data, test: Data) -> FoldResult:
+    return _fit_and_score(RandomForestClassifier(100, criterion="entropy", random_state=0), train, test)
 
 
-def forest_rows(train: Data, test: Data) -> Outcome:
+def forest_rows(train: Data, test: Data) -> FoldResult:
     return _by_mean_probability(random_forest(train, test))
 
 
-def lightgbm_rows(train: Data, test: Data) -> Outcome:
-    return _by_mean_probability(_outcome(boosted_trees(), train, test, fill=False))
+def lightgbm_rows(train: Data, test: Data) -> FoldResult:
+    return _by_mean_probability(_fit_and_score(boosted_trees(), train, test, fill=False))
 
 
-def _by_mean_probability(outcome: Outcome) -> Outcome:
+def _by_mean_probability(result: FoldResult) -> FoldResult:
     """The soft vote, which beats the paper's majority on most sets."""
-    probability = outcome.scores.probability
+    probability = result.scores.probability
     assert probability is not None
-    return Outcome(ranked(probability, probability), outcome.notes)
+    return FoldResult(ranked(probability, probability), result.notes)
 
 
-def mlp(train: Data, test: Data) -> Outcome:
+def mlp(train: Data, test: Data) -> FoldResult:
     """scikit-learn's defaults are the paper's Adam at 0.001 and batches of 200."""
-    return _outcome(
+    return _fit_and_score(
         MLPClassifier((20, 10), activation="tanh", random_state=0), train, test, limit=NETWORK_ROWS
     )
 
 
-def lda(train: Data, test: Data) -> Outcome:
-    return _outcome(Discriminant(pooled=True, ridge=1e-6), train, test)
+def lda(train: Data, test: Data) -> FoldResult:
+    return _fit_and_score(Discriminant(pooled=True, ridge=1e-6), train, test)
 
 
-def qda(train: Data, test: Data) -> Outcome:
-    return _outcome(Discriminant(pooled=False, ridge=1e-2), train, test)
+def qda(train: Data, test: Data) -> FoldResult:
+    return _fit_and_score(Discriminant(pooled=False, ridge=1e-2), train, test)
 
 
 class Discriminant:
@@ -83,7 +83,7 @@ class Discriminant:
         return softmax(np.column_stack(densities) + np.log(self.sizes), axis=1)
 
 
-def mixtcomp(train: Data, test: Data) -> Outcome:
+def mixtcomp(train: Data, test: Data) -> FoldResult:
     """Independent columns per class: Gaussian features and smoothed multinomial factors."""
     rows, voters = training_rows(train, ROWS), voting_rows(test)
     x, new = standardised(rows.x, voters.x, fill=False)
@@ -99,11 +99,13 @@ def mixtcomp(train: Data, test: Data) -> Outcome:
             counts = np.bincount(codes[own], minlength=asked.max() + 1) + 1
             share = counts[asked] / (own.sum() + len(np.unique(codes)))
             density[:, k] += np.log(share) * np.isin(asked, codes)
-    return Outcome(vote(voters, softmax(density, axis=1)), rows.notes + voters.notes)
+    return FoldResult(vote(voters, softmax(density, axis=1)), rows.notes + voters.notes)
 
 
-def _outcome(model: Any, train: Data, test: Data, *, fill: bool = True, limit: int = ROWS) -> Outcome:
+def _fit_and_score(
+    model: Any, train: Data, test: Data, *, fill: bool = True, limit: int = ROWS
+) -> FoldResult:
     rows, voters = training_rows(train, limit), voting_rows(test)
     x, new = matrices(rows, voters, fill=fill)
     probability = fitted_probabilities(model, x, rows.label, new, train)
-    return Outcome(vote(voters, probability), rows.notes + voters.notes)
+    return FoldResult(vote(voters, probability), rows.notes + voters.notes)

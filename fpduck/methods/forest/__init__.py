@@ -13,12 +13,13 @@ from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.core.errors import InputError
 from fpduck.core.options import Option, Options
 from fpduck.learners.folds import stratified_group_folds
+from fpduck.learners.ranking import best_two, class_order
 from fpduck.methods.fences import Fences
 from fpduck.methods.forest.sample import POOL_ROWS, Sample, ballots_of, thin
 from fpduck.methods.forest.search import STEP, Choice, Search, forest_sizes
 from fpduck.methods.forest.trees import Nursery, Trees, from_tables, to_tables
+from fpduck.methods.holdout import NOT_TRIED, sample_bags
 from fpduck.methods.protocol import Ability, Fit, Model, Scores
-from fpduck.methods.voting import NOT_TRIED, runner_up, sample_bags, standings
 
 INNER_FOLDS = 3  # of the searches that are repeated for `cv_accuracy`
 HELD_OUT_BAGS, HELD_OUT_ROWS = 20_000, 100_000
@@ -81,13 +82,12 @@ class ForestScorer:
         ballots = ballots_of(data, data.rows)
         self.trees.vote_on_threads(ballots, votes)
         unusual, withheld = self.fences.flags(data.rows.x, ballots.bag, ballots.weight, data.bags)
-        order = standings(votes, np.sign(self.prior))
+        first, second = best_two(class_order(votes, np.sign(self.prior)), self.prior > 0)
         # One more vote, spread over the classes, keeps a unanimous forest short of certainty.
         count = len(self.trees.roots)
         extra = (self.prior > 0) / np.count_nonzero(self.prior)
         probability = (count * votes / votes.sum(axis=1, keepdims=True) + extra) / (count + 1)
-        second = runner_up(order, self.prior > 0)
-        return Scores(order[:, 0], second, probability, unusual=unusual, withheld=withheld)
+        return Scores(first, second, probability, unusual=unusual, withheld=withheld)
 
 
 def _grow(search: Search, choice: Choice, bags: Array) -> tuple[list[Trees], Array]:

@@ -15,7 +15,7 @@ from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.forest import cfs
 from fpduck.methods.forest.sample import Sample, ballots_of, thin
 from fpduck.methods.forest.trees import Nursery
-from fpduck.methods.voting import sample_bags
+from fpduck.methods.holdout import sample_bags
 
 FEWEST_TREES, STEP = 100, 25
 # What keeps the search's cost level on large tables: the rows and values per tree, and what it is tested on.

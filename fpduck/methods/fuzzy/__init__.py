@@ -15,8 +15,8 @@ from fpduck.methods.fuzzy.counts import Counts
 from fpduck.methods.fuzzy.kernels import AGGREGATES
 from fpduck.methods.fuzzy.scorer import FuzzyScorer
 from fpduck.methods.fuzzy.validation import BIN_COUNTS, SEARCH_ROWS, Outcome, Setting, Validator
+from fpduck.methods.holdout import NOT_TRIED, sample_bags
 from fpduck.methods.protocol import Ability, Fit, Model
-from fpduck.methods.voting import NOT_TRIED, sample_bags
 
 OUTER_FOLDS = 5
 # Leave-one-out is tried on about this many rows, but on enough bags to mean something.

@@ -7,16 +7,16 @@ import numpy as np
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array, take
 from fpduck.core.limits import require_memory
+from fpduck.learners.ranking import best_two, class_order, ranks
 from fpduck.methods.fuzzy import kernels
 from fpduck.methods.fuzzy.bins import CHUNK_VALUES, Bins
 from fpduck.methods.protocol import Reasons, Scores
-from fpduck.methods.voting import ranks, runner_up, standings
 
 
 def order_of(votes: Array, possibility: Array, class_rows: Array) -> Array:
     """Equal votes go to the more possible class, and then to the larger one."""
     # Single precision hides the rounding that depends on the rows' order.
-    return standings(votes, possibility.astype(np.float32), class_rows)
+    return class_order(votes, possibility.astype(np.float32), class_rows)
 
 
 def verdicts_of(votes: Array, order: Array) -> Array:
@@ -39,7 +39,7 @@ class FuzzyScorer:
         prediction, sizes = verdicts_of(votes, order), data.per_bag(data.cell_sizes())[:, None]
         return Scores(
             prediction,
-            np.where(prediction < 0, -1, runner_up(order, self.rule.class_rows > 0)),
+            np.where(prediction < 0, -1, best_two(order, self.rule.class_rows > 0)[1]),
             rank=ranks(order),
             own={"possibility": possibility / sizes, "votes": votes / kernels.BALLOT / sizes},
         )

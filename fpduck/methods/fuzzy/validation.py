@@ -13,7 +13,7 @@ from fpduck.methods.fuzzy import kernels
 from fpduck.methods.fuzzy.bins import FINE, OUTSIDE, Extent
 from fpduck.methods.fuzzy.counts import Counts
 from fpduck.methods.fuzzy.scorer import order_of, verdicts_of
-from fpduck.methods.voting import NOT_TRIED
+from fpduck.methods.holdout import NOT_TRIED
 
 BIN_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 TOLERANCES = (0.1, 0.0, 0.05, 0.2, 0.4)

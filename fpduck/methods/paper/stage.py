@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.core.codes import rank
+from fpduck.learners.ranking import class_order, ranks
 from fpduck.methods.paper import geometry
 from fpduck.methods.paper.groups import Groups, matches
 
@@ -89,7 +90,7 @@ def compare(cells: Groups, prints: Fingerprints) -> Comparison:
 
 def decide(alpha: Array, beta: Array, tau: float) -> Array:
     """(b, classes) each matching class's rank, and 0 for the others, whose alpha is NaN."""
-    order = np.argsort(alpha, axis=1, kind="stable")  # NaN goes last, and ties to the first class
+    order = class_order(-alpha)  # NaN goes last, and ties to the first class
     if alpha.shape[1] > 1:
         a, b = order[:, :2].T.copy()
         bag = np.arange(len(alpha))
@@ -97,4 +98,4 @@ def decide(alpha: Array, beta: Array, tau: float) -> Array:
         aligned = (beta[bag, b] > beta[bag, a]) | ((beta[bag, b] == beta[bag, a]) & (b < a))
         swap = ~clear & aligned
         order[swap, 0], order[swap, 1] = b[swap], a[swap]
-    return np.where(np.isnan(alpha), 0, np.argsort(order, axis=1) + 1)
+    return np.where(np.isnan(alpha), 0, ranks(order))

@@ -12,13 +12,13 @@ from fpduck.core.errors import InputError
 from fpduck.core.limits import require_memory
 from fpduck.core.options import Option, Options
 from fpduck.learners.folds import stratified_group_folds
+from fpduck.learners.ranking import best_two, class_order
 from fpduck.methods.fences import Fences
 from fpduck.methods.pareto import levels, network
 from fpduck.methods.pareto.ensemble import NONE, Ensemble, bars, best_point, positive_class, standing
 from fpduck.methods.pareto.network import Inputs
 from fpduck.methods.pareto.readings import Scaling, fenced, history, last_readings, least_history
 from fpduck.methods.protocol import Ability, Fit, Model, Scores
-from fpduck.methods.voting import runner_up, standings
 
 GIVEAWAY = 0.9  # Theil's U
 LEAST_REACH = 0.75  # of the training bags' history, for a verdict
@@ -146,10 +146,10 @@ class ParetoScorer:
         readings = self.scaling.inputs(fenced(values, self.fences), exists)
         inputs = Inputs(readings, levels.encoded(own, self.kept, self.vectors))
         probability, models = self.ensemble.mean(inputs, levels.memberships(own, self.kept))
-        order = standings(standing(probability, self.class_bags, self.bars))
+        order = class_order(standing(probability, self.class_bags, self.bars))
         own_scores = {"threshold": np.broadcast_to(self.bars, probability.shape), "models": models}
-        second = runner_up(order, self.class_bags > 0)
-        return Scores(order[:, 0], second, probability, own=own_scores, unusual=unusual, withheld=withheld)
+        first, second = best_two(order, self.class_bags > 0)
+        return Scores(first, second, probability, own=own_scores, unusual=unusual, withheld=withheld)
 
 
 @dataclass(frozen=True)
