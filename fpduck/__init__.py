@@ -45,7 +45,9 @@ _ELSEWHERE = {
     "publish": "bi.publish",
     "report": "reporting",
     "serve": "bi.server",
+    "thresholds": "algebra",
     "union": "algebra",
+    "windows": "algebra",
 }
 _MODULES = ("dbt", "plot", "spark")
 

@@ -19,7 +19,8 @@ _registering = Lock()
 @cache
 def _macros() -> str:
     files = sql_file("files.sql").replace("{endings}", ENDINGS)
-    return "\n".join([*map(sql_file, ["algebra.sql", "calls.sql", "simulate.sql"]), files])
+    plain = ["algebra.sql", "windows.sql", "thresholds.sql"]
+    return "\n".join([*map(sql_file, [*plain, "calls.sql", "simulate.sql"]), files])
 
 
 def register(con: duckdb.DuckDBPyConnection, *, restricted: bool = False) -> duckdb.DuckDBPyConnection:
