@@ -11,8 +11,10 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from prompt_toolkit.document import Document
 
 from fpduck.cli import COMMANDS, main
+from fpduck.cli.prompt import Catalog
 from fpduck.files.writing import write
 from tests.processes import running
 
@@ -112,15 +114,17 @@ def test_sql_fits_once_and_a_later_run_sees_the_model(run, monkeypatch):
     assert run("sql my.duckdb --read-only") == (0, [{"model_version": "1", "x": ";"}], "")
 
 
-def test_the_prompt_draws_tables_and_goes_on_after_an_error():
+def test_the_prompt_draws_tables_and_goes_on_after_an_error(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
     ours, theirs = pty.openpty()
     with running([*FPDUCK, "sql"], stdin=theirs, stdout=theirs, stderr=theirs) as prompt:
         os.close(theirs)
         seen = b""
         for wait_for, line in [
-            (b"fpduck> ", b"FROM nothing;\n"),
-            (b"not exist", b"SELECT 6\n* 7;\n"),
-            (b"42", b".quit\n"),
+            (b"fpduck>", b"FROM nothing;\r"),
+            (b"not exist", b"CREATE TABLE t AS SELECT 'password' AS hidden;\rSELECT 6\r* 7;\r"),
+            (b"42", b".tables\r"),
+            (b"main.t", b".quit\r"),
         ]:
             while wait_for not in seen:
                 seen += os.read(ours, 4096)
@@ -129,6 +133,59 @@ def test_the_prompt_draws_tables_and_goes_on_after_an_error():
     os.close(ours)
     assert prompt.returncode == 0
     assert "│" in seen.decode(errors="replace")
+    history = tmp_path / ".fpduck_history"
+    assert "+SELECT 6\n+* 7;" in history.read_text() and "password" not in history.read_text()
+    assert history.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("FROM fp_pred", "fp_predict"),
+        ("CALL fp_fit('m', 'rea", "readings"),
+        ("CALL fp_fit('m', 'readings', bag := lower('a'), lab", "label := "),
+        ("CALL fp_fit('m', 'readings', features := ['Oil", "Oil temp"),
+        ("SELECT r.oil", '"Oil temp"'),
+        ('SELECT "Oil t', 'Oil temp"'),
+        ("SELECT 1 GROU", "GROUP"),
+        (".ta", ".tables"),
+    ],
+)
+def test_completion(con, typed, offered):
+    con.execute('CREATE TABLE readings("Oil temp" DOUBLE)')
+    assert next(Catalog(con).get_completions(Document(typed), None)).text == offered
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.csv", "runs/{}.csv"])
+def test_one_file_per_unit_with_labels_in_a_second_file(run, spelling):
+    Path("runs").mkdir()
+    for plant in range(20):
+        write(duckdb.sql(f"SELECT x, y FROM 'train.csv' WHERE plant = 'P{plant}'"), f"runs/P{plant}.csv")
+    rows = "".join(f"{spelling.format(f'P{plant}')};{'ab'[plant % 2]}\n" for plant in range(18))
+    Path("labels.csv").write_text("Filename;state\n" + rows)
+    flags = "--bag filename --label state --labels labels.csv"
+    code, verdicts, summary = run(f"classify runs/*.csv runs/P1[89].csv {flags}")
+    assert (code, [row["prediction"] for row in verdicts]) == (0, ["a", "b"])
+    assert "18 bags, 180 rows" in summary
+    assert "would overwrite" in run(f"classify runs/*.csv {flags} --out labels.csv")[2]
+
+
+def test_labels_in_a_second_file_must_match_the_bags(run):
+    write(duckdb.sql("SELECT * EXCLUDE (segment) FROM 'train.csv'"), "bare.csv")
+    write(duckdb.sql("SELECT DISTINCT plant, segment FROM 'train.csv'"), "labels.xlsx")
+    assert run(f"classify bare.csv {ROLES} --labels labels.xlsx") == run(f"classify train.csv {ROLES}")
+    for content, cause in [
+        ("id,segment\nP1,a", "none of the --bag"),
+        ("plant,segment\nQ1,a", "names no bag"),
+    ]:
+        Path("wrong.csv").write_text(content)
+        code, _, message = run(f"classify bare.csv {ROLES} --labels wrong.csv")
+        assert code == 2 and cause in message
+
+
+def test_a_comma_within_a_name_gets_its_escape(run):
+    code, _, message = run(f"classify codes.csv {ROLES} --features x --factors 'line, no'")
+    assert code == 2 and message.endswith("write 'line\\, no'.\n")
 
 
 def test_a_closed_pipe_is_quiet():

@@ -8,6 +8,7 @@ from duckdb import DuckDBPyRelation
 import fpduck
 from fpduck import files
 from fpduck.cli import output, roles
+from fpduck.cli.labels import labelled
 from fpduck.cli.messages import say
 from fpduck.core.errors import InputError
 
@@ -43,11 +44,12 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--folds is for cross-validation. Leave out NEW, or leave out --folds.")
     if arguments.out:
         writing.check_target(arguments.out)
-        output.refuse_overwriting(arguments.out, [train, new])
+        output.refuse_overwriting(arguments.out, [train, new, arguments.labels])
     given = roles.from_arguments(arguments)
-    with fpduck.connect() as con, roles.remedies_as_flags():
+    with fpduck.connect() as con, roles.remedies_as_flags(arguments):
         for path in filter(None, [train, new]):
             files.require(con, path)
+        train = labelled(con, train, arguments.labels, given)
         model = fpduck.fit(con, MODEL, train, **given)
         summary = dict(zip(model.columns, model.fetchall()[0]))
         if new:

@@ -4,7 +4,8 @@ import argparse
 
 import fpduck
 from fpduck import files
-from fpduck.cli import roles
+from fpduck.cli import output, roles
+from fpduck.cli.labels import labelled
 from fpduck.cli.messages import say
 
 
@@ -21,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     given = {name: getattr(arguments, name) for name in ("folds", "seed", "title", "out")}
-    with fpduck.connect() as con, roles.remedies_as_flags():
+    given |= roles.from_arguments(arguments)
+    output.refuse_overwriting(arguments.out, [arguments.source, arguments.labels])
+    with fpduck.connect() as con, roles.remedies_as_flags(arguments):
         files.require(con, arguments.source)
-        say(f"Wrote {fpduck.report(con, arguments.source, **roles.from_arguments(arguments), **given)}")
+        source = labelled(con, arguments.source, arguments.labels, given)
+        say(f"Wrote {fpduck.report(con, source, **given)}")

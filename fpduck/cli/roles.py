@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fpduck.core.errors import InputError
+from fpduck.core.sql import literal
 from fpduck.methods import METHODS
 
 _LISTS = ("bag", "factors", "features", "ignore")
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     columns("--bag", "the columns that say which thing a row is of", required=True)
     parser.add_argument("--label", required=True, metavar="COLUMN", help="the column with each bag's class")
+    parser.add_argument("--labels", metavar="FILE", help="a file with the --bag and --label columns")
     columns("--factors", "the conditions of a measurement; give the flag alone for none")
     columns("--features", "what was measured")
     columns("--ignore", "columns to leave out")
@@ -61,7 +63,7 @@ def column_list(words: Sequence[str] | None) -> list[str] | None:
 
 
 @contextmanager
-def remedies_as_flags() -> Iterator[None]:
+def remedies_as_flags(arguments: argparse.Namespace) -> Iterator[None]:
     """Rewords a refusal that offers SQL's arguments, so that its remedy can be pasted here."""
     from fpduck.schema.roles import AmbiguousColumns
 
@@ -72,6 +74,13 @@ def remedies_as_flags() -> Iterator[None]:
         raise InputError(f"{error.cause} Say which; for the likeliest reading, add: {flags}") from None
     except InputError as error:
         line = _SQL_ARGUMENT.sub(_as_flag, _SQL_OPTION.sub(r"--option \1=\2", str(error)))
+        for word in (word for role in _LISTS for word in getattr(arguments, role) or ()):
+            if "," in word and any(
+                f"no column {literal(name)}" in line for name in column_list([word]) or ()
+            ):
+                escaped = shlex.quote(word.replace(",", "\\,"))
+                line += f" A comma separates names: if this is one name, write {escaped}."
+                break
         raise InputError(
             re.sub(r"(?i)(?<=list )((?:it|fewer) in )(?=factors|features|ignore)", r"\1--", line)
         ) from None

@@ -6,22 +6,18 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
 import fpduck
 from fpduck.cli import output
-from fpduck.cli.messages import one_line, say
+from fpduck.cli.messages import say
 from fpduck.core import progress
-from fpduck.core.errors import PREFIX, Error
+from fpduck.core.errors import PREFIX
 
 _EMPTY_BYTES = 3 * 4096  # a database's headers
-_HELP = """End a statement with a semicolon. Ctrl-C stops one, and Ctrl-D or .quit leaves.
-  SHOW TABLES;
-  CALL fp_fit('m', 'train.csv', bag := 'plant', label := 'segment');
-  FROM fp_predict('m', 'new.csv');"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,14 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with _opened(arguments.database, arguments.read_only) as con, _interruptible(con):
+    with _opened(arguments.database, arguments.read_only) as con:
         # DuckDB draws its bar on standard output, so only a terminal may have it.
         con.execute(f"SET enable_progress_bar = {sys.stdout.isatty() and progress.wanted()}")
         if arguments.command:
             for script in arguments.command:
                 _execute(con, script)
         elif sys.stdin.isatty():
-            _prompt(con)
+            from fpduck.cli.prompt import converse
+
+            converse(con, lambda script: _execute(con, script))
         else:
             _execute(con, sys.stdin.buffer.read().decode("utf-8-sig"))
 
@@ -90,48 +88,11 @@ def _interruptible(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
 
 
 def _execute(con: duckdb.DuckDBPyConnection, script: str) -> None:
-    for statement in con.extract_statements(script):
-        result = con.sql(statement)
-        only_a_receipt = statement.type != duckdb.StatementType.SELECT and result.columns in (
-            ["Success"],
-            ["Count"],
-        )
-        if statement.type == duckdb.StatementType.EXPLAIN:
-            print(*(plan for _, plan in result.fetchall()), sep="\n")
-        elif not only_a_receipt:
-            output.show(result)
-
-
-def _prompt(con: duckdb.DuckDBPyConnection) -> None:
-    with suppress(ImportError):
-        import readline  # noqa: F401  (gives input() its editing and history)
-    print(_HELP, file=sys.stderr)
-    script = ""
-    while True:
-        try:
-            line = input("   ...> " if script else "fpduck> ")
-            if not script and line.strip().rstrip(";").lower() in (".quit", ".exit", "quit", "exit", "\\q"):
-                return
-            if not script and line.lstrip().startswith((".", "\\")):
-                print(_HELP, file=sys.stderr)
-            elif script or line.strip():
-                script += line + "\n"
-            if is_complete(script):
-                complete, script = script, ""
-                _execute(con, complete)
-        except EOFError:
-            print()
-            return
-        except (KeyboardInterrupt, Error, duckdb.Error, OSError, RuntimeError) as error:
-            script = ""
-            if refusal := one_line(error):
-                say(refusal)
-            else:
-                print()
-
-
-def is_complete(script: str) -> bool:
-    """Whether it ends with a semicolon that is not inside a text or a comment."""
-    import sqlite3
-
-    return sqlite3.complete_statement(script)
+    with _interruptible(con):
+        for statement in con.extract_statements(script):
+            result = con.sql(statement)
+            is_query = statement.type == duckdb.StatementType.SELECT
+            if statement.type == duckdb.StatementType.EXPLAIN:
+                print(*(plan for _, plan in result.fetchall()), sep="\n")
+            elif is_query or result.columns not in (["Success"], ["Count"]):
+                output.show(result)
