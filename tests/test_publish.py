@@ -128,6 +128,13 @@ def test_only_a_snapshot_is_ever_replaced(live, tmp_path):
     assert tables(tmp_path / "other.duckdb") == {"precious"}
 
 
+@pytest.mark.parametrize("name", ["x.sqlite", "x.JSON", "x.csv", "x.hyper"])
+def test_a_name_that_promises_another_format_is_refused(live, tmp_path, name):
+    with pytest.raises(fpduck.InputError, match="named as neither"):
+        fpduck.publish(live, tmp_path / name)
+    assert not (tmp_path / name).exists()
+
+
 def test_a_refit_meanwhile_does_not_mix_versions(live, snapshot, monkeypatch):
     choose, refits = contents.choose, [FIT]
 

@@ -19,7 +19,7 @@ def publish(
 ) -> DuckDBPyRelation:
     """Replaces `path` with the current database's committed results, and lists them.
 
-    A path with no suffix, or an existing folder, gets a Parquet file per table; any other a DuckDB file.
+    A path with no suffix, or an existing folder, gets a Parquet file per table; a .duckdb file gets them all.
     """
     [(database,)] = con.execute("SELECT current_database()").fetchall()
     with register(con.cursor()) as cursor, as_fpduck_errors(cursor):

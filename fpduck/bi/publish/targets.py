@@ -19,6 +19,7 @@ from fpduck.core.sql import literal, quote
 from fpduck.files.atomic import replacing, same_file
 
 OLDEST_READER = "v1.4.0"
+_DUCKDB_ENDINGS = (".duckdb", ".ddb", ".db")
 # A comment in every table that is published, followed by its name. It tells a published table from a
 # user's own, or their renamed copy, which must not be replaced.
 MARK = "Published by fpduck; the next publish replaces it: "
@@ -85,12 +86,14 @@ def target_at(cursor: Cursor, path: str) -> DatabaseFile | ParquetFolder:
     target = Path(path).expanduser()
     if not path:
         raise InputError("the snapshot needs a path, such as 'snapshot.duckdb'.")
-    if target.suffix.lower() in (".parquet", ".csv", ".xlsx") and not (target.is_dir() or path.endswith("/")):
+    is_folder = target.is_dir() or path.endswith(("/", "\\")) or not (target.suffix or target.exists())
+    if not is_folder and target.suffix.lower() not in (*_DUCKDB_ENDINGS, ""):
         raise InputError(
-            f"a snapshot holds several tables, and '{path}' could not. Name a .duckdb file or a folder."
+            f"a snapshot is a DuckDB file or a folder of Parquet files, and '{path}' is named as neither. "
+            f"End it with {', '.join(_DUCKDB_ENDINGS)} or /."
         )
     _require_access(cursor, target)
-    if target.is_dir() or path.endswith(("/", "\\")) or not (target.suffix or target.exists()):
+    if is_folder:
         return ParquetFolder(target)
     open_files = cursor.execute("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
     if any(same_file(target, file) for (file,) in open_files):
