@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import Any
 
+from fpduck.core import allocators, kernel_cache  # noqa: F401
+
+# isort: split
 from fpduck.api import (
     anomalies,
     archetypoids,
@@ -31,7 +34,6 @@ from fpduck.api import (
     update,
     views,
 )
-from fpduck.core import allocators  # noqa: F401
 from fpduck.core.errors import Error, InputError, LimitError, MissingExtraError, ModelError, StorageError
 from fpduck.engine import connect, register
 

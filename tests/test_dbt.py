@@ -12,10 +12,12 @@ pytest.importorskip("dbt.adapters.duckdb")
 EXAMPLE = Path(__file__).parents[1] / "examples" / "dbt_project"
 
 
-def build(project):
+def build(project, *flags):
     offline = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DBT_VERSION_CHECK": "false"}
     command = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", "build", "--profiles-dir", "."]
-    done = subprocess.run(command, cwd=project, env=os.environ | offline, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, *flags], cwd=project, env=os.environ | offline, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -23,7 +25,7 @@ def test_the_example_project_fits_in_a_hook_and_stores_verdicts(tmp_path):
     project = shutil.copytree(
         EXAMPLE, tmp_path / "project", ignore=shutil.ignore_patterns("*.duckdb", "target")
     )
-    build(project)
+    build(project, "--empty")
     build(project)
     with fpduck.connect(project / "plants.duckdb", read_only=True) as con:
         [(plants, version, accuracy)] = con.sql("""

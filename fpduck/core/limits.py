@@ -17,10 +17,23 @@ LARGEST_VALUE = 1e75  # beyond it a value counts as infinite, so that its powers
 def _machine_memory() -> int:
     import psutil
 
-    sizes = [psutil.virtual_memory().total]
-    with suppress(OSError, ValueError):
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(sizes)
+    return min([psutil.virtual_memory().total, *cgroup_caps()])
+
+
+def cgroup_caps(root: Path = Path("/")) -> list[int]:
+    """The memory limits of this process's control group and of those above it, in cgroup v2 and v1."""
+    groups = {Path()}  # a container sees its own group at the top
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                groups |= {own := Path(group.lstrip("/")), *own.parents}
+    caps, mount = [], root / "sys/fs/cgroup"
+    for above in groups:
+        for file in (mount / above / "memory.max", mount / "memory" / above / "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # absent, or 'max'
+                caps.append(int(file.read_text()))
+    return caps
 
 
 def process_caps() -> list[int]:

@@ -22,7 +22,7 @@ from fpduck.calls.request import BAG, Plan, Request
 from fpduck.engine.invoke import request_on
 from fpduck.queries.answer import without_clashes
 from fpduck.schema.roles import AmbiguousColumns
-from fpduck.spark.frames import Frame
+from fpduck.spark.frames import IN_UTC, Frame
 from fpduck.spark.partitions import typed_result
 from fpduck.spark.shipping import Shipped
 
@@ -132,7 +132,7 @@ def _on_the_executors(call: str, arguments: dict[str, Any]) -> DataFrame:
     names = without_clashes(keys, list(columns))
     shown = [types.StructField(name, frame.fields[key].dataType) for name, key in zip(names, keys)]
     reader, schema = frame.reader(scan), types.StructType([*shown, *own])
-    layout = to_arrow_schema(schema, timezone="UTC")
+    layout = to_arrow_schema(schema, **IN_UTC)
     score = partial(
         reader.scored, model=Shipped(stored), call=call, arguments=arguments, columns=columns, layout=layout
     )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +18,9 @@ from fpduck.schema.reading import Reading
 from fpduck.schema.roles import Scan
 from fpduck.spark import lines
 from fpduck.spark.partitions import Reader
+
+# Up to 4.1, pyspark assumes UTC and takes no such argument.
+IN_UTC: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
 
 
 class Frame:
@@ -106,6 +110,6 @@ class Frame:
 def _arrow_type(kind: types.DataType) -> pa.DataType:
     """Whatever has no Arrow type counts as nested: left out if it is inferred, and refused if it is named."""
     try:
-        return to_arrow_type(kind, timezone="UTC")
+        return to_arrow_type(kind, **IN_UTC)
     except PySparkException:
         return pa.list_(pa.binary())
