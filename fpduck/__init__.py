@@ -1,99 +1,52 @@
 """Classify bags of measurements from SQL, inside DuckDB."""
 
+import sys
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from fpduck.core import allocators, kernel_cache  # noqa: F401
+from fpduck.core import allocators, kernel_cache
 
 # isort: split
-from fpduck.api import (
-    anomalies,
-    archetypoids,
-    association,
-    class_metrics,
-    compare,
-    confusion,
-    cross_validate,
-    details,
-    drop,
-    evaluate,
-    explain,
-    export,
-    fingerprints,
-    fit,
-    history,
-    import_,
-    manova,
-    models,
-    normality,
-    pareto,
-    predict,
-    restore,
-    scores,
-    simulate,
-    update,
-    views,
-)
+from fpduck.api import *
+from fpduck.calls import CALLS
 from fpduck.core.errors import Error, InputError, LimitError, MissingExtraError, ModelError, StorageError
 from fpduck.engine import connect, register
 
 # Imported on first use, since they bring in large libraries or optional ones.
 _ELSEWHERE = {
     "FingerprintClassifier": "estimator",
-    "composition": "algebra",
-    "join": "algebra",
-    "partition": "algebra",
-    "project": "algebra",
     "publish": "bi.publish",
     "report": "reporting",
     "serve": "bi.server",
-    "thresholds": "algebra",
-    "union": "algebra",
-    "windows": "algebra",
 }
 _MODULES = ("dbt", "plot", "spark")
 
-__all__ = [
-    "Error",
-    "InputError",
-    "LimitError",
-    "MissingExtraError",
-    "ModelError",
-    "StorageError",
-    "anomalies",
-    "archetypoids",
-    "association",
-    "class_metrics",
-    "compare",
-    "confusion",
-    "connect",
-    "cross_validate",
-    "details",
-    "drop",
-    "evaluate",
-    "explain",
-    "export",
-    "fingerprints",
-    "fit",
-    "history",
-    "import_",
-    "manova",
-    "models",
-    "normality",
-    "pareto",
-    "predict",
-    "register",
-    "restore",
-    "scores",
-    "simulate",
-    "update",
-    "views",
-]
+if TYPE_CHECKING:
+    from fpduck.bi.publish import publish as publish
+    from fpduck.bi.server import serve as serve
+    from fpduck.estimator import FingerprintClassifier as FingerprintClassifier
+    from fpduck.reporting import report as report
+else:
+    __all__ = ["Error", "InputError", "LimitError", "MissingExtraError", "ModelError", "StorageError"]
+    __all__ += ["connect", "register", *(call.python_name for call in CALLS.values())]
 
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"fpduck.{name}")
-    if name in _ELSEWHERE:
-        return getattr(import_module(f"fpduck.{_ELSEWHERE[name]}"), name)
-    raise AttributeError(f"module 'fpduck' has no attribute '{name}'")
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"fpduck.{name}")
+        if name in _ELSEWHERE:
+            return getattr(import_module(f"fpduck.{_ELSEWHERE[name]}"), name)
+        raise AttributeError(f"module 'fpduck' has no attribute '{name}'")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing a subpackage binds its name here, but `fpduck.features` must stay the function."""
+        if not (isinstance(value, ModuleType) and name in CALLS):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*self.__all__, *_ELSEWHERE, *_MODULES]
+
+
+sys.modules[__name__].__class__ = _Package

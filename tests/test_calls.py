@@ -1,7 +1,5 @@
 """The calls as SQL and Python see them: sources, keys, types and statements."""
 
-import inspect
-import re
 import subprocess
 import sys
 
@@ -12,10 +10,7 @@ import pyarrow as pa
 import pytest
 
 import fpduck
-from fpduck import api
-from fpduck.calls import READING, WRITING
 from fpduck.calls.notes import _vote_of_the_others
-from fpduck.core.sql import sql_file
 from tests.plants import ROLES, assert_same_verdicts, column, fit, plants, predict, refused, rows_of
 
 TRAIN, NEW = plants().drop(columns="hour"), plants(bags=6, seed=1, first=100).drop(columns="hour")
@@ -33,7 +28,7 @@ def fitted(con):
 def test_the_columns_of_a_fit_and_a_prediction(fitted):
     summary = rows_of(fitted.sql(FIT))[0]
     assert summary.pop("cv_accuracy") > 0.9
-    assert list(summary.items())[:-1] == [
+    assert list(summary.items())[:12] == [
         ("model", "m"),
         ("model_version", 2),
         ("method", "evidence"),
@@ -171,14 +166,6 @@ def test_registering_and_transactions():
     refused(lambda: fpduck.register(con), "before BEGIN")
     con.rollback()
     assert fpduck.models(con).fetchall() == []
-
-
-def test_each_macro_has_a_twin_with_its_arguments():
-    macros = dict(re.findall(r"MACRO fp_(\w+)\((.*?)\) AS TABLE", sql_file("calls.sql"), re.S))
-    assert set(macros) == {*READING, *WRITING} - {"simulate", "data", "rows"}
-    for call, parameters in macros.items():
-        twin = inspect.signature(getattr(api, "import_" if call == "import" else call))
-        assert ["con", *re.findall(r"\b[a-z_]+\b", parameters)] == list(twin.parameters)
 
 
 def test_the_default_method_needs_no_large_library():

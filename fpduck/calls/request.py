@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from duckdb import DuckDBPyConnection
 
+from fpduck.calls import CALLS
 from fpduck.core.arrays import Column
 from fpduck.core.errors import InputError
 from fpduck.schema.kinds import Columns
-from fpduck.schema.roles import Scan
 
 if TYPE_CHECKING:
     from fpduck.schema.reading import Reading
+    from fpduck.schema.roles import Scan
     from fpduck.store.catalogue import Store
     from fpduck.store.stored import Stored
 
@@ -29,15 +30,25 @@ Result = Mapping[str, Column]
 @dataclass(frozen=True)
 class Request:
     call: str
-    arguments: Mapping[str, Any]  # as JSON gives them; absent ones are None
+    arguments: Mapping[str, Any]  # as given: an INTERVAL is a timedelta, a DATE a date, an absent one None
     cursor: Callable[..., DuckDBPyConnection]  # a new one: it sees nothing temporary or uncommitted
     store: "Store"
     source: str = ""  # SQL that can follow FROM, in the caller's statement
     columns: Columns = field(default_factory=dict)
     models: dict[Any, "Stored"] = field(default_factory=dict)  # one statement sees one version of each
 
+    def value(self, name: str) -> Any:
+        """The argument, or else its declared default."""
+        given, declared = self.arguments.get(name), CALLS[self.call].arguments if self.call in CALLS else {}
+        return declared[name].default if given is None and name in declared else given
+
+    def flag(self, name: str) -> bool:
+        if not isinstance(value := self.value(name), bool):
+            raise InputError(f"{name} must be true or false, not {value!r}.")
+        return value
+
     def text(self, name: str) -> str:
-        value = self.arguments.get(name)
+        value = self.value(name)
         if not isinstance(value, str) or not value.strip():
             raise InputError(
                 f"fp_{self.call} needs {name} as text, not {'NULL' if value is None else repr(value)}."
@@ -45,7 +56,7 @@ class Request:
         return value
 
     def whole(self, name: str, default: Any = None, low: int = 0) -> Any:
-        value = self.arguments.get(name)
+        value = self.value(name)
         if value is None:
             return default
         if isinstance(value, bool) or not isinstance(value, int | float) or not value >= low or value % 1:
@@ -64,6 +75,6 @@ class Request:
 class Plan:
     columns: Mapping[str, str]  # the result's names and SQL types; what is no DOUBLE or integer comes as text
     run: Callable[["Reading"], Result] | Callable[[], Result]  # a column that it leaves out is NULL
-    scan: Scan | None = None  # without one, `run` takes no argument
+    scan: "Scan | None" = None  # without one, `run` takes no argument
     source: str | None = None  # to scan in place of the request's
     shown_keep: int | None = None  # how many of the `keep` columns the result shows, if not all

@@ -1,11 +1,9 @@
 """fp_simulate."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from fpduck.calls.request import Request
-from fpduck.core.errors import InputError, nearest
 from fpduck.queries.simulate import simulate_query
 from fpduck.stats.population import Simulation
 
@@ -15,9 +13,6 @@ def simulate(request: Request) -> str:
 
 
 def simulation_sql(arguments: Mapping[str, Any]) -> str:
-    known = [field.name for field in fields(Simulation)]
-    if unknown := sorted(arguments.keys() - known):
-        raise InputError(f"fp_simulate has no argument '{unknown[0]}'. {nearest(unknown[0], known)}")
     given = {name: _plain(value) for name, value in arguments.items() if value is not None}
     return simulate_query(Simulation(**given))
 

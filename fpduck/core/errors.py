@@ -17,6 +17,10 @@ class InputError(Error, ValueError):
     """The arguments or the data cannot be used as they are."""
 
 
+class ArgumentError(InputError, TypeError):
+    """A Python twin got an argument that it does not have."""
+
+
 class LimitError(InputError):
     """The input is past a stated limit."""
 

@@ -1,26 +1,17 @@
 """Puts fpduck's functions and macros into DuckDB. Nothing is written to the database."""
 
 from contextlib import suppress
-from functools import cache
 from threading import Lock
 from typing import Any
 
 import duckdb
 
 from fpduck.core.errors import StorageError
-from fpduck.core.sql import sql_file
 from fpduck.engine.functions import create_functions
+from fpduck.engine.macros import macros_sql
 from fpduck.engine.sessions import open_session, session_of
-from fpduck.files.paths import ENDINGS
 
 _registering = Lock()
-
-
-@cache
-def _macros() -> str:
-    files = sql_file("files.sql").replace("{endings}", ENDINGS)
-    plain = ["algebra.sql", "windows.sql", "thresholds.sql"]
-    return "\n".join([*map(sql_file, [*plain, "calls.sql", "simulate.sql"]), files])
 
 
 def register(con: duckdb.DuckDBPyConnection, *, restricted: bool = False) -> duckdb.DuckDBPyConnection:
@@ -33,7 +24,7 @@ def register(con: duckdb.DuckDBPyConnection, *, restricted: bool = False) -> duc
         session = session_of(con) or open_session(con, restricted)
         session.restricted |= restricted
     try:
-        con.execute(f"CREATE OR REPLACE TEMP MACRO __fp_session() AS {session.number};\n{_macros()}")
+        con.execute(f"CREATE OR REPLACE TEMP MACRO __fp_session() AS {session.number};\n{macros_sql()}")
     except duckdb.CatalogException:
         raise StorageError(
             "a transaction that is open cannot see new functions. Register before BEGIN."

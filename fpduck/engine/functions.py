@@ -12,12 +12,13 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from fpduck.calls import WRITING, planner
+from fpduck.calls import planner, writes
 from fpduck.calls.request import BAG, Plan, Request
 from fpduck.core.arrays import take, to_arrow, to_numpy
 from fpduck.core.errors import Error, LimitError
 from fpduck.core.sql import literal
 from fpduck.engine import sessions
+from fpduck.engine.arguments import received
 from fpduck.engine.sources import source_sql
 from fpduck.queries.answer import ANSWER_TYPE, answer_sql, pack
 
@@ -40,9 +41,10 @@ def _failing(session: sessions.Session, error: Error | MemoryError) -> str:
 def begin(message: str) -> str:
     """SQL that plans the call, after a probe that tells the source's columns."""
     asked = json.loads(message)
-    session, call, arguments = sessions.numbered(asked["session"]), asked["call"], asked["arguments"]
+    session, call = sessions.numbered(asked["session"]), asked["call"]
     session.enter(asked["query"])
     try:
+        arguments = received(call, asked["arguments"], asked["types"], session.cursor)
         request = replace(
             session.request(call, arguments, asked["database"], asked["home"]), models=session.models
         )
@@ -81,7 +83,7 @@ def _planned(session: sessions.Session, request: Request) -> str:
     if isinstance(planned, str):
         return planned
     token = session.hold(planned)
-    if request.call in WRITING:
+    if writes(request.call):
         session.receipt = tuple(planned.columns)
     if planned.scan is None:
         return answer_sql(

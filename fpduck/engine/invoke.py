@@ -1,26 +1,33 @@
 """Runs a SQL call on behalf of its Python twin."""
 
 import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike, fspath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+from fpduck.calls import CALLS
 from fpduck.calls.request import Request
 from fpduck.core.errors import PREFIX, Error, InputError
-from fpduck.core.sql import literal
+from fpduck.core.sql import literal, quote
 from fpduck.engine import register
 from fpduck.engine.frames import categorical, readable
 from fpduck.engine.sessions import session_of
-from fpduck.schema.roles import CATEGORICAL, AmbiguousColumns
+from fpduck.files import is_file
+
+if TYPE_CHECKING:
+    from fpduck.cells.data import Data
+    from fpduck.schema.reading import Reading
 
 
 def invoke(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> DuckDBPyRelation:
     """Runs at once, and once: the relation holds the result, however often it is fetched."""
+    from fpduck.schema.roles import CATEGORICAL
+
     if (session := session_of(con)) is None:
         register(con)
     elif session.receipt and session.receipt == tuple(name for name, *_ in con.description or ()):
@@ -30,13 +37,59 @@ def invoke(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> 
         given = {**arguments, "source": source} if "source" in arguments else dict(arguments)
         if ("factors" in given or "features" in given or call == "data") and (declared := categorical(frame)):
             given[CATEGORICAL] = declared
-        statement = f"CALL query(__fp_sql({literal(call)}, {literal(given or {'version': None})}))"
+        statement = f"CALL query(__fp_sql({literal(call)}, {literal(given)}))"
         try:
             return con.sql(statement)
         except duckdb.CatalogException as error:
             if "name __fp_sql does not exist" not in str(error):
                 raise
         return register(con).sql(statement)  # a ROLLBACK took the macros with it
+
+
+def invoke_macro(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> DuckDBPyRelation:
+    """The same, for a call that is plain SQL. An optional argument that is None takes the macro's default."""
+    if session_of(con) is None:
+        register(con)
+    declared, steps = CALLS[call], []
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if value is not None or declared.arguments[name].is_required
+    }
+    with ExitStack() as held, as_fpduck_errors(con):
+        for name in filter(given.__contains__, declared.sources):
+            given[name] = held.enter_context(named(con, given[name]))
+            # Tables go by way of CTEs, since one may be a view over this same macro.
+            if not is_file(str(given[name])):
+                steps.append(
+                    f"fp_given_{name} AS NOT MATERIALIZED (FROM query_table({literal(given[name])}))"
+                )
+                given[name] = f"fp_given_{name}"
+        listed = ", ".join(f"{quote(name)} := {literal(value)}" for name, value in given.items())
+        query = f"{'WITH' if steps else ''} {', '.join(steps)} FROM fp_{call}({listed})"
+        return con.sql(f"CALL query({literal(query)})")
+
+
+def reading(
+    con: DuckDBPyConnection, source: Any, *, needs: str | Sequence[str] = "cells", **roles: Any
+) -> "Reading":
+    """The source as the methods get it, after the same checks. `roles` are as for `fit`."""
+    from fpduck.calls.data import receivers, tickets
+
+    received: list[Reading] = []
+    receivers[ticket := next(tickets)] = received.append
+    try:
+        wanted = [needs] if isinstance(needs, str) else list(needs)
+        invoke(con, "data", {"source": source, **roles, "needs": wanted, "ticket": ticket})
+    finally:
+        del receivers[ticket]
+    return received[0]
+
+
+def read(
+    con: DuckDBPyConnection, source: Any, *, needs: str | Sequence[str] = "cells", **roles: Any
+) -> "Data":
+    return reading(con, source, needs=needs, **roles).data
 
 
 def request_on(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> Request:
@@ -50,6 +103,8 @@ def request_on(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any])
 @contextmanager
 def named(con: DuckDBPyConnection, source: Any) -> Iterator[str | None]:
     """A name for a frame, an Arrow table or a relation, for as long as it is needed."""
+    from fpduck.schema.roles import AmbiguousColumns
+
     if source is None or isinstance(source, str | PathLike):
         yield None if source is None else fspath(source)
         return

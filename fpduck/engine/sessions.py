@@ -8,7 +8,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from fpduck.calls import WRITING
+from fpduck.calls import writes
 from fpduck.calls.request import Request
 from fpduck.core.errors import Error, InputError, StorageError
 from fpduck.store.catalogue import Store
@@ -45,10 +45,10 @@ class Session:
         return cursor
 
     def request(self, call: str, arguments: Mapping[str, Any], database: str, home: str | None) -> Request:
-        if self.restricted and call in WRITING:
+        if self.restricted and writes(call):
             raise InputError(f"fp_{call} writes, and this connection may only read.")
         return Request(
-            call, arguments, self.cursor, Store(self.cursor, database, None if call in WRITING else home)
+            call, arguments, self.cursor, Store(self.cursor, database, None if writes(call) else home)
         )
 
     def enter(self, query: str) -> None:

@@ -44,7 +44,7 @@ def read(path: Path, cursor: duckdb.DuckDBPyConnection) -> tuple[Stored, dict[st
             stored = Stored({name: given.get(name) for name in CATALOGUE}, lambda name: _table(archive, name))
             tables = dict(stored.tables)
         for name, sql_type in CATALOGUE.items():
-            if not isinstance(given[name], _PYTHON_TYPES[sql_type] | None):
+            if not isinstance(given.get(name), _PYTHON_TYPES[sql_type] | None):
                 raise TypeError(f"{name} has the wrong type")
         # It goes into queries, so it must be a type and nothing more.
         if str(cursor.sqltype(stored.label_type)) != stored.label_type:

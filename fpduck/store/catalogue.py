@@ -20,10 +20,10 @@ from duckdb import DuckDBPyConnection as Cursor
 from fpduck.core.arrays import to_arrow, to_numpy
 from fpduck.core.errors import ModelError, StorageError, nearest
 from fpduck.core.sql import literal, quote
-from fpduck.methods.protocol import Tables
-from fpduck.store.record import CATALOGUE, Record, damaged
+from fpduck.store.record import ADDED_IN_FORMAT_2, CATALOGUE, Record, damaged
 
 if TYPE_CHECKING:
+    from fpduck.methods.protocol import Tables
     from fpduck.store.stored import Stored
 
 ORDER = "fp_row"
@@ -74,7 +74,7 @@ class Store:
         return stored
 
     def save(
-        self, record: Record, tables: Tables, keep: int | None = None, after: "Stored | None" = None
+        self, record: Record, tables: "Tables", keep: int | None = None, after: "Stored | None" = None
     ) -> Record:
         """Adds a version and makes it the current one. With `after`, that must still be the current one.
 
@@ -103,7 +103,7 @@ class Store:
             for name, table in tables.items():
                 cursor.register("incoming", table.add_column(0, ORDER, to_arrow(np.arange(table.num_rows))))
                 cursor.execute(f"CREATE OR REPLACE TABLE {self._table(record, name)} AS FROM incoming")
-            values = ", ".join(literal(record[name]) for name in CATALOGUE)
+            values = ", ".join(literal(record.get(name)) for name in CATALOGUE)
             cursor.execute(
                 f"INSERT INTO {self._catalogue} ({', '.join(map(quote, CATALOGUE))}) VALUES ({values})"
             )
@@ -150,6 +150,11 @@ class Store:
                     CREATE SCHEMA IF NOT EXISTS {quote(self.database, "fp")};
                     CREATE TABLE IF NOT EXISTS {self._catalogue} ({columns});
                     CREATE OR REPLACE MACRO {quote(self.database, "main", "__fp_home")}() AS '{stamp}'""")
+                present = cursor.sql(f"FROM {self._catalogue}").columns
+                for name in (name for name in ADDED_IN_FORMAT_2 if name not in present):
+                    cursor.execute(
+                        f"ALTER TABLE {self._catalogue} ADD COLUMN {quote(name)} {CATALOGUE[name]}"
+                    )
                 yield cursor
                 cursor.commit()
             except (duckdb.TransactionException, duckdb.IOException, duckdb.OutOfMemoryException) as error:
@@ -168,17 +173,21 @@ class Store:
         return stamp if isinstance(stamp, str) and stamp.isalnum() else ""
 
     def _records(self, cursor: Cursor, model: str = "") -> list[Record]:
-        columns = ", ".join(quote(name) + "::VARCHAR" * (name == "fitted_at") for name in CATALOGUE)
         try:
-            rows = cursor.execute(f"SELECT {columns} FROM {self._catalogue} ORDER BY 1, 2").fetchall()
+            cursor.execute(f"SELECT * REPLACE (fitted_at::VARCHAR AS fitted_at) FROM {self._catalogue}")
+            names = [name for name, *_ in cursor.description]
+            found = [
+                {**dict.fromkeys(ADDED_IN_FORMAT_2), **dict(zip(names, row))} for row in cursor.fetchall()
+            ]
+            records = [{name: record[name] for name in CATALOGUE} for record in found]
         except duckdb.CatalogException:
             return []
-        except duckdb.BinderException:
+        except (duckdb.BinderException, KeyError):
             raise ModelError(
                 f"cannot look up {f'the model {literal(model)}' if model else 'models'}: fp.models is "
                 "damaged, or is not fpduck's. Rename or drop that table, then fit or import the models again."
             ) from None
-        return [dict(zip(CATALOGUE, row)) for row in rows]
+        return sorted(records, key=lambda record: (str(record["model"]), record["model_version"] or 0))
 
     def _versions(self, cursor: Cursor, model: str) -> list[Record]:
         records = self._records(cursor, model)

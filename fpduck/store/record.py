@@ -7,7 +7,7 @@ from fpduck.core.errors import ModelError
 FORMAT_VERSION = 1
 Record = dict[str, Any]
 
-SUMMARY = {
+_FITTED = {
     "model": "VARCHAR",
     "model_version": "INTEGER",
     "method": "VARCHAR",
@@ -22,7 +22,14 @@ SUMMARY = {
     "majority_accuracy": "DOUBLE",
     "notes": "VARCHAR",
 }
-LISTING = {**SUMMARY, "fitted_at": "TIMESTAMP", "format_version": "INTEGER", "is_current": "BOOLEAN"}
+ADDED_IN_FORMAT_2 = {
+    **dict.fromkeys(["target", "time", "split_by"], "VARCHAR"),
+    **dict.fromkeys(["cv_skill", "forward_skill", "cv_rmse", "baseline_rmse"], "DOUBLE"),
+}
+_STORED = {"fitted_at": "TIMESTAMP", "format_version": "INTEGER", "is_current": "BOOLEAN"}
+
+SUMMARY = {**_FITTED, **ADDED_IN_FORMAT_2}  # what a fit reports
+LISTING = {**_FITTED, **_STORED, **ADDED_IN_FORMAT_2}  # what fp_history shows
 CATALOGUE = {**LISTING, "settings": "VARCHAR", "checksum": "VARCHAR"}
 
 

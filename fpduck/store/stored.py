@@ -17,17 +17,32 @@ from fpduck.methods.protocol import Ability, Model, Scorer, Tables
 from fpduck.schema.roles import Roles
 from fpduck.store import data_tables
 from fpduck.store.checksum import checksum
-from fpduck.store.record import FORMAT_VERSION, Record, damaged
+from fpduck.store.record import FORMAT_VERSION, SUMMARY, Record, damaged
 
 
 def sealed(summary: Record, roles: Roles, label_type: str, options: Options, tables: Tables) -> Record:
-    """A new record: what a fit reported, and what it takes to open and verify the model."""
+    """A new record: what a fit reported, and what it takes to open and verify the model.
+
+    `summary` has the columns of SUMMARY that apply, and `uses_time` if scoring needs the time column.
+    """
     checksums = {name: checksum(table) for name, table in tables.items()}
     settings = json.dumps(
-        {"roles": asdict(roles), "label_type": label_type, "options": options, "tables": checksums}
+        {
+            "roles": asdict(roles),
+            "label_type": label_type,
+            "options": options,
+            "tables": checksums,
+            "uses_time": bool(summary.get("uses_time")),
+        }
     )
     seal = _seal(summary["method"], settings)
-    return {**summary, "format_version": FORMAT_VERSION, "settings": settings, "checksum": seal}
+    return {
+        **dict.fromkeys(SUMMARY),
+        **summary,
+        "format_version": FORMAT_VERSION,
+        "settings": settings,
+        "checksum": seal,
+    }
 
 
 def versions_kept(records: list[Record]) -> int:
@@ -95,6 +110,7 @@ class Stored:
         roles = {role: tuple(v) if isinstance(v, list) else v for role, v in settings["roles"].items()}
         self.roles = Roles(**roles)  # type: ignore[arg-type]
         self.label_type: str = settings["label_type"]
+        self.uses_time: bool = settings.get("uses_time", False)
         self.method = method_named(record["method"])
         self.options: dict[str, Any] = settings["options"]
         self.tables = CheckedTables(self.name, settings["tables"], read)

@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
-from fpduck.calls import WRITING
+from fpduck.calls import CALLS, writes
 from fpduck.core.errors import PREFIX, InputError, nearest
 from fpduck.core.sql import literal, quote
 from fpduck.store.catalogue import Store
 from fpduck.store.stored import Stored
 
 _OUR_CALL = re.compile(r"\b(__)?fp_\w+\"?(\(| does not exist)", re.IGNORECASE)
-_WRITING_CALL = re.compile(rf"\bfp_({'|'.join(WRITING)})\"?(\(| does not exist)", re.IGNORECASE)
+_WRITING_CALL = re.compile(rf"\bfp_({'|'.join(filter(writes, CALLS))})\"?(\(| does not exist)", re.IGNORECASE)
 _MODEL_TABLE = re.compile(r'"Table":\s*"[^\n]*fp\\?"?\.[^\n]*/\d+/\w+')
 
 

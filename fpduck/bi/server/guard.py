@@ -16,7 +16,7 @@ from typing import Any
 import duckdb
 
 from fpduck.bi.server.wire import Refusal, State
-from fpduck.calls import WRITING
+from fpduck.calls import CALLS
 from fpduck.core.errors import nearest
 from fpduck.core.sql import literal
 
@@ -32,9 +32,8 @@ _HARMLESS_EFFECTS = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "e
 _REVEALING = {"current_setting", "json_serialize_plan"}
 # These take a type's name as text, and an unknown type can make DuckDB download an extension.
 _NAMING_TYPES = {"make_type", "from_json", "from_json_strict", "json_transform", "json_transform_strict"}
-# These store nothing, but they fit, in Python, where the time limit cannot stop them.
-_FITTING = {"fp_cross_validate", "fp_compare", "fp_archetypoids"}
-_SOURCE_PARAMETERS = {"source", "a", "b", "labels"}
+_REFUSED = {f"fp_{call.name}" for call in CALLS.values() if not call.served}
+_SOURCE_PARAMETERS = {name for call in CALLS.values() for name in call.sources}
 _NAME_PART = r'"([^"]+)"|([^".]+)'
 
 
@@ -155,7 +154,7 @@ class Guard:
             raise _forbidden(f"call the macro {name}: it does more than a client may do") from refusal
 
     def _fpduck_call(self, name: str, arguments: list[Tree], overloads: list[_Function], ctes: Names) -> None:
-        if name.removeprefix("fp_") in WRITING or name in _FITTING:
+        if name in _REFUSED:
             raise Refusal(State.READ_ONLY, f"this server is read-only: {name} fits or writes.")
         given = [_folded(argument["name"] or argument["expression"]["alias"]) for argument in arguments]
         signatures = sorted((overload.parameters for overload in overloads), key=len)

@@ -1,0 +1,135 @@
+"""Fit and maintain models."""
+
+from __future__ import annotations
+
+from fpduck.api.declare import Connection, File, Names, Options, Relation, Source, call
+
+FITTED = [
+    "model",
+    "model_version",
+    "method",
+    "bags",
+    "rows",
+    "classes",
+    "factors",
+    "features",
+    "ignored: The source's other columns.",
+    "missing_values: How many readings were NULL, NaN or infinite.",
+    "cv_accuracy: The share of held-out bags that were classified rightly.",
+    "majority_accuracy: What always naming the largest class would get.",
+    "notes",
+    "target: The column predicted, if it is a number.",
+    "time: The column that orders a bag's rows, given or inferred.",
+    "split_by: The column whose bags stayed in one fold, given or inferred.",
+    "cv_skill: 1 minus the held-out loss over that of the base rates or the mean. 0 is useless, 1 perfect.",
+    "forward_skill: The skill on later bags of a fit on earlier ones, if bags have a place in time.",
+    "cv_rmse: With a target: the root mean squared error on held-out bags.",
+    "baseline_rmse: With a target: that of always predicting the mean.",
+]
+LISTED = [
+    *FITTED,
+    "fitted_at: When, in UTC.",
+    "format_version: The format in which it is stored.",
+    "is_current: Whether calls use this version unless told otherwise.",
+]
+
+
+@call(
+    planner="fit",
+    writes=True,
+    arguments={
+        "label": "The column that holds each bag's class. Without one, the model only finds anomalies."
+    },
+    rows="call",
+    columns=FITTED,
+    example="CALL fp_fit('segments', 'history', bag := 'bag', label := 'label', factors := ['q1', 'q2']);",
+)
+def fit(
+    con: Connection,
+    model: str,
+    source: Source,
+    *,
+    bag: Names,
+    label: str | None = None,
+    factors: Names | None = None,
+    features: Names | None = None,
+    ignore: Names | None = None,
+    split_by: str | None = None,
+    method: str = "evidence",
+    options: Options = None,
+) -> Relation:
+    """Learns from the source's bags, and stores the result as a new version of the model."""
+
+
+@call(
+    planner="update",
+    writes=True,
+    arguments={"existing": "What to do with a bag that the model has with other rows: 'replace' or 'add'."},
+    rows="call",
+    columns=[
+        *FITTED,
+        "added: New bags.",
+        "replaced: Bags whose rows were replaced.",
+        "skipped: Bags that the model already had, with the same rows.",
+    ],
+    example="CALL fp_update('segments', 'this_month');",
+)
+def update(con: Connection, model: str, source: Source, *, existing: str | None = None) -> Relation:
+    """Stores a new version that has also learnt from these labelled rows. The earlier rows are not needed."""
+
+
+@call(planner="versions", rows="model", columns=LISTED, example="FROM fp_models();")
+def models(con: Connection) -> Relation:
+    """Lists the current version of each model."""
+
+
+@call(planner="versions", rows="version", columns=LISTED, example="FROM fp_history('segments');")
+def history(con: Connection, model: str) -> Relation:
+    """Lists every version of a model that is kept."""
+
+
+@call(
+    planner="versions",
+    writes=True,
+    arguments={"version": "The version to go back to. `fp_history` lists them."},
+    rows="call",
+    columns=LISTED,
+    example="CALL fp_restore('segments', 1);",
+)
+def restore(con: Connection, model: str, version: int) -> Relation:
+    """Makes that version the current one, for every view."""
+
+
+@call(
+    planner="transfer",
+    writes=True,
+    arguments={"path": "The file to write. It replaces an earlier export, but no other file."},
+    rows="call",
+    columns=["model", "model_version", "path: The file written.", "bytes: Its size."],
+    example="CALL fp_export('segments', 'segments.fpduck');",
+)
+def export(con: Connection, model: str, path: File, *, version: int | None = None) -> Relation:
+    """Writes one version of a model to one file."""
+
+
+@call(
+    planner="transfer",
+    writes=True,
+    arguments={"path": "A file written by `fp_export`."},
+    rows="call",
+    columns=LISTED,
+    example="CALL fp_import('copy', 'segments.fpduck');",
+)
+def import_(con: Connection, model: str, path: File) -> Relation:
+    """Stores an exported model as a new version under this name."""
+
+
+@call(
+    planner="versions",
+    writes=True,
+    rows="call",
+    columns=["model", "versions: How many were removed."],
+    example="CALL fp_drop('copy');",
+)
+def drop(con: Connection, model: str) -> Relation:
+    """Removes every version of a model."""

@@ -1,0 +1,109 @@
+"""Predict and explain."""
+
+from __future__ import annotations
+
+from fpduck.api.declare import Connection, Names, Relation, Source, call
+from fpduck.api.glossary import KEPT, KEY
+
+OWN = "(more): The method's own, which its page describes."
+
+
+@call(
+    planner="predict",
+    rows="bag",
+    columns=[
+        KEY,
+        KEPT,
+        "prediction",
+        "probability",
+        "runner_up: The second likeliest class.",
+        "status",
+        "rows",
+        "known_share: The share of the bag's rows whose conditions occurred in training.",
+        "measured_share: The share of its readings that are not missing.",
+        "model_version",
+    ],
+    example="FROM fp_predict('segments', 'this_month', keep := ['label']);",
+)
+def predict(
+    con: Connection, model: str, source: Source, *, keep: Names | None = None, version: int | None = None
+) -> Relation:
+    """Gives a verdict on each bag. A view over it follows new rows and refits."""
+
+
+@call(
+    planner="predict",
+    rows="bag and class",
+    columns=[KEY, "class", "probability: Of that class.", "rank: 1 for the prediction.", OWN],
+    example="FROM fp_scores('segments', 'this_month') WHERE bag = 1001;",
+)
+def scores(con: Connection, model: str, source: Source, *, version: int | None = None) -> Relation:
+    """Gives each bag's probability of every class, also where the verdict is withheld."""
+
+
+@call(
+    planner="explain",
+    rows="bag and reason",
+    columns=[
+        KEY,
+        "levels",
+        "reason: What about the feature counts, such as 'high' or 'wide spread'.",
+        "feature",
+        "support: Log-odds for the prediction over the runner-up. A bag's supports add up to the whole.",
+        "value: The bag's reading, in your units.",
+        "typical: That of all classes under the same conditions.",
+        OWN,
+    ],
+    example="FROM fp_explain('segments', 'this_month') WHERE bag = 1001;",
+)
+def explain(con: Connection, model: str, source: Source, *, version: int | None = None) -> Relation:
+    """Gives the reasons for each verdict, strongest first."""
+
+
+@call(
+    planner="explain",
+    rows="bag",
+    columns=[
+        KEY,
+        KEPT,
+        "score: The bag's distance from the training bags. Larger is stranger.",
+        "p_value: The share of held-out training bags that scored as high.",
+        "levels: The conditions under which it departs most.",
+        "feature: The feature that departs most.",
+        "model_version",
+    ],
+    example="FROM fp_anomalies('segments', 'this_month') ORDER BY score DESC LIMIT 3;",
+)
+def anomalies(
+    con: Connection, model: str, source: Source, *, keep: Names | None = None, version: int | None = None
+) -> Relation:
+    """Tells how far each bag is from the training bags. The model needs no label."""
+
+
+@call(
+    planner="describe",
+    rows="class, conditions and feature",
+    columns=[
+        "class",
+        "levels",
+        "feature",
+        "bags",
+        "rows",
+        "mean: Of those rows.",
+        "sd: Their standard deviation.",
+    ],
+    example="FROM fp_fingerprints('segments') WHERE feature = 'x1';",
+)
+def fingerprints(con: Connection, model: str, *, version: int | None = None) -> Relation:
+    """Shows what each class looked like in training, under each set of conditions."""
+
+
+@call(
+    planner="describe",
+    arguments={"name": "The table's name. Each method's page lists them."},
+    rows="row of that table",
+    columns=[OWN],
+    example="FROM fp_details('segments', 'weights');",
+)
+def details(con: Connection, model: str, name: str, *, version: int | None = None) -> Relation:
+    """Shows one of the method's own tables."""

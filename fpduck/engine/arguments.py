@@ -1,0 +1,41 @@
+"""A macro's arguments, as a planner gets them."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from fpduck.calls import CALLS
+from fpduck.core.errors import InputError
+from fpduck.core.sql import literal
+
+_TEMPORAL = re.compile(r"\b(INTERVAL|DATE|TIMESTAMP\w*( WITH TIME ZONE)?)(?=[,)]|$)")
+
+
+def received(
+    call: str, given: dict[str, Any] | None, struct_type: str, cursor: Callable[..., DuckDBPyConnection]
+) -> dict[str, Any]:
+    """JSON has made text of intervals and dates: they become a timedelta, a date or a datetime again."""
+    arguments = dict(given or {})
+    if _TEMPORAL.search(struct_type):
+        with cursor(snapshot=True) as reader:
+            for name, kind in reader.sqltype(struct_type).children:
+                if _TEMPORAL.fullmatch(str(kind)):
+                    [(arguments[name],)] = reader.execute(
+                        f"SELECT {literal(arguments[name])}::{kind}"
+                    ).fetchall()
+    if call in CALLS:
+        _refuse_comparisons(call, arguments)
+    return arguments
+
+
+def _refuse_comparisons(call: str, arguments: dict[str, Any]) -> None:
+    """DuckDB takes `bag = 'x'` for a comparison of two texts, and passes on the result."""
+    for name, declared in CALLS[call].arguments.items():
+        if isinstance(value := arguments.get(name), bool) and not re.search("bool|Any", declared.annotation):
+            raise InputError(
+                f"fp_{call} got {json.dumps(value)} for {name}. Name arguments with :=, as in "
+                f"{name} := …, since = compares."
+            )
