@@ -16,7 +16,7 @@ from fpduck.api import read
 from fpduck.core.codes import scramble
 from fpduck.methods.fences import Fences
 from fpduck.methods.forest import cfs, sample, search
-from fpduck.methods.forest.trees import Nursery, from_tables, to_tables
+from fpduck.methods.forest.trees import TreeGrower, from_tables, to_tables
 from tests.shared_data import SHARED, shared
 
 QUICK = {"trees": 50, "folds": 3, "outer_folds": 0}
@@ -75,7 +75,7 @@ def test_the_root_is_the_best_split_by_gini(con, seed):
     rows = frame(x, random.integers(0, 3, 40), q=random.choice(list("abcd"), 40))
     data = read(con, rows, **roles(rows), needs="rows")
     grown = sample.Sample.of(data, data.rows.canonical())
-    x = sample.ballots_of(data, data.rows.canonical()).x
+    x = sample.voters_of(data, data.rows.canonical()).x
     # The tree's bootstrap, replayed.
     state, weight = int(scramble(np.arange(1), seed)[0]), np.zeros(40)
     for _ in range(40):
@@ -89,7 +89,7 @@ def test_the_root_is_the_best_split_by_gini(con, seed):
     splits = [x[:, 0] == level for level in range(4)]
     for a, cut, gaps in itertools.product((1, 2), range(-1, 9), (False, True)):
         splits.append((x[:, a] <= cut) | (np.isnan(x[:, a]) & gaps))
-    trees, _ = Nursery(grown, np.arange(3), np.arange(40), 40, 3, seed).grow(0, 1)
+    trees, _ = TreeGrower(grown, np.arange(3), np.arange(40), 40, 3, seed).grow(0, 1)
     (a, _, gaps, _), test = trees.nodes[0], trees.tests[0]
     taken = x[:, a] == test if a == 0 else (x[:, a] <= test) | (np.isnan(x[:, a]) & (gaps == 1))
     assert purity(taken) == pytest.approx(max(map(purity, splits)))
@@ -222,10 +222,10 @@ def test_votes_on_threads_are_those_of_a_plain_walk(con, monkeypatch):
     rows = frame(x, np.arange(600) // 4 % 3, id=np.arange(600) // 4, q=random.choice(list("abcd"), 600))
     data = read(con, rows, **roles(rows), needs="rows")
     grown = sample.Sample.of(data, data.rows.canonical())
-    trees, _ = Nursery(grown, np.arange(3), grown.pool(np.ones(150, bool)), 600, 2, 0).grow(0, 3)
-    ballots, (votes, plain) = sample.ballots_of(data, data.rows), np.zeros((2, 150, 3))
-    trees.vote_on_threads(ballots, votes)
-    for (values, bag, _), node in itertools.product(zip(*ballots), trees.roots):
+    trees, _ = TreeGrower(grown, np.arange(3), grown.pool(np.ones(150, bool)), 600, 2, 0).grow(0, 3)
+    voters, (votes, plain) = sample.voters_of(data, data.rows), np.zeros((2, 150, 3))
+    trees.vote_on_threads(voters, votes)
+    for (values, bag, _), node in itertools.product(zip(*voters), trees.roots):
         while (a := trees.nodes[node, 0]) >= 0:
             value, test, (gaps_left, left) = values[a], trees.tests[node], trees.nodes[node, 2:]
             node = left + 1 - (value == test if a == 0 else gaps_left if np.isnan(value) else value <= test)
@@ -237,8 +237,8 @@ def test_votes_on_threads_are_those_of_a_plain_walk(con, monkeypatch):
 def test_damaged_trees_are_refused(con):
     rows = ring(50, 0)
     data = read(con, rows, **roles(rows), needs="rows")
-    nursery = Nursery(sample.Sample.of(data, data.rows.canonical()), np.arange(6), np.arange(50), 50, 2, 0)
-    tables = to_tables([nursery.grow(0, 2)[0]])
+    grower = TreeGrower(sample.Sample.of(data, data.rows.canonical()), np.arange(6), np.arange(50), 50, 2, 0)
+    tables = to_tables([grower.grow(0, 2)[0]])
     assert len(from_tables(tables, 0, 6, 3).roots) == 2
     looped = tables["nodes"].set_column(3, "left_child", pa.array([0] * len(tables["nodes"])))
     with pytest.raises(fpduck.Error, match="damaged"):

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fpduck.calls.notes import HeldOutAccuracy, cautions, is_balanced
 from fpduck.calls.request import Plan, Request, Result
+from fpduck.calls.scope import Scope
 from fpduck.calls.training import Choice, check_trainable, choose, training_scan
 from fpduck.cells.combine import digests
 from fpduck.methods.protocol import Fit, Updater
@@ -39,6 +40,7 @@ def fitted(
     data, method = reading.data, choice.method
     result = method.fit(data, choice.options)
     own = describing_tables(data, digests(data) if isinstance(method, Updater) else None)
+    own |= Scope.of(data, method).to_tables(data.vocabulary)
     tables = {**result.tables, **own, **(training_tables(data) if method.keeps_data else {})}
     figures = summarise(reading, result, inferred, is_balanced(choice.options))
     summary = {"model": model, "method": choice.name, **figures}

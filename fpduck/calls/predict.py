@@ -30,17 +30,24 @@ def predict(request: Request) -> Plan:
 
     def run(reading: Reading) -> Result:
         data = reading.data
-        given = verdicts(stored, data)
+        if data.bags == 0:
+            return {}
+        given, rows = verdicts(stored, data), data.per_bag(data.cell_sizes())
+        probability = np.full(data.bags, np.nan)
+        if given.scores.probability is not None:
+            chosen = given.scores.probability[np.arange(data.bags), given.prediction]
+            probability = np.where(given.prediction < 0, np.nan, chosen)
         known = rows_in(data.codes, to_numpy(stored.tables["data_groups"]["codes"]))
         return {
             BAG: np.arange(data.bags),
             "prediction": take(stored.vocabulary.classes, given.prediction),
-            "probability": given.probability,
+            "probability": probability,
             "runner_up": take(stored.vocabulary.classes, given.runner_up),
             "status": take(STATUSES, given.status),
-            "rows": given.rows,
-            "known_share": data.per_bag(data.cell_sizes() * known) / given.rows,
-            "measured_share": given.measured_share,
+            "rows": rows,
+            "known_share": data.per_bag(data.cell_sizes() * known) / rows,
+            "measured_share": data.per_bag(data.measured().sum(axis=1))
+            / (rows * (len(data.vocabulary.features) or np.nan)),
             "model_version": np.full(data.bags, stored.version),
         }
 

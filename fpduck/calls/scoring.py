@@ -6,9 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from fpduck.calls.request import Request
+from fpduck.calls.scope import Scope
 from fpduck.cells.data import Data, Vocabulary
-from fpduck.core.arrays import Array, take, to_arrow, to_numpy
+from fpduck.core.arrays import Array, take, to_arrow
 from fpduck.core.codes import rank
+from fpduck.methods.out_of_fold import COVERAGE, Predictions
 from fpduck.methods.protocol import Scorer, Scores
 from fpduck.schema.kinds import find
 from fpduck.schema.roles import Scan, checked
@@ -31,55 +33,43 @@ def scoring_scan(request: Request, stored: Stored, *, labelled: bool = False) ->
 @dataclass(frozen=True)
 class Verdicts:
     scores: Scores  # the method's own, whether or not a verdict is given
-    prediction: Array  # (b,) class, or -1 where there is none or it is withheld
+    prediction: Array  # (b,) as in `Scores`, or -1 where it is withheld
     runner_up: Array
-    probability: Array  # (b,) of the prediction; NaN where there is none
     status: Array  # (b,) index into STATUSES
-    rows: Array
-    measured_share: Array
+
+    def predictions(self, coverage: float = COVERAGE) -> Predictions:
+        return replace(Predictions.of(self.scores, coverage), prediction=self.prediction)
 
 
-def judge(scorer: Scorer, data: Data, bags_lacking: Array, new_level: Array) -> Verdicts:
-    """`bags_lacking` (d,) counts training bags without each feature; `new_level` (c,) marks cells."""
+def judge(scorer: Scorer, scope: Scope, data: Data) -> Verdicts:
     if data.bags == 0:
         none = np.zeros(0, np.int64)
-        return Verdicts(Scores(none, none), none, none, np.zeros(0), none, np.zeros(0), np.zeros(0))
+        return Verdicts(Scores(none, none), none, none, none)
     scores = scorer.score(data)
-    sizes = data.cell_sizes()
-    rows, measured = data.per_bag(sizes), data.per_bag(data.measured())
-    features = measured.shape[1]
-    share = measured.sum(axis=1) / (rows * features) if features else np.full(data.bags, np.nan)
-    lacks = (measured[:, bags_lacking == 0] == 0).any(axis=1)
-    blank = (share == 0) & (bags_lacking == 0).any() if len(bags_lacking) else np.zeros(data.bags, bool)
-    unknown = data.per_bag(sizes * new_level) > rows / 2 if new_level.any() else np.zeros(data.bags, bool)
-    withheld = blank if scores.withheld is None else blank | scores.withheld
-    unusual = withheld if scores.unusual is None else withheld | scores.unusual
-    status = np.select(
-        [blank, withheld & unknown, withheld, scores.prediction < 0, unusual, lacks, unknown],
-        [MISSING_FEATURES, UNKNOWN_LEVELS, UNUSUAL, UNCLASSIFIED, UNUSUAL, MISSING_FEATURES, UNKNOWN_LEVELS],
-        OK,
+    unusual, far, incomplete = (
+        np.zeros(data.bags, bool) if flags is None else flags
+        for flags in (scores.unusual, scores.withheld, scores.incomplete)
     )
+    has_gaps, blank = scope.gaps(data, data.measured())
+    unknown, unplaced = scope.new_levels(data)
+    withheld = blank | far | unplaced
+    # The first rule that holds gives the status, so the reasons for no verdict come first.
+    rules = [
+        (blank, MISSING_FEATURES),
+        (withheld & unknown, UNKNOWN_LEVELS),
+        (withheld, UNUSUAL),
+        (scores.prediction < 0, UNCLASSIFIED),
+        (unusual, UNUSUAL),
+        (incomplete | has_gaps, MISSING_FEATURES),
+        (unknown, UNKNOWN_LEVELS),
+    ]
+    status = np.select([holds for holds, _ in rules], [np.int8(code) for _, code in rules], np.int8(OK))
     prediction = np.where(withheld, -1, scores.prediction)
-    probability = np.full(data.bags, np.nan)
-    if scores.probability is not None:
-        probability = np.where(prediction < 0, np.nan, scores.probability[np.arange(data.bags), prediction])
-    return Verdicts(
-        scores, prediction, np.where(prediction < 0, -1, scores.runner_up), probability, status, rows, share
-    )
+    return Verdicts(scores, prediction, np.where(prediction < 0, -1, scores.runner_up), status)
 
 
 def verdicts(stored: Stored, data: Data) -> Verdicts:
-    known = np.array([len(levels) for levels in stored.vocabulary.levels], np.int64)
-    lacking = to_numpy(stored.tables["data_features"]["bags_lacking"])
-    return judge(stored.scorer, data, lacking, np.asarray((data.codes >= known).any(axis=1)))
-
-
-def held_out_verdicts(scorer: Scorer, training: Data, data: Data) -> Verdicts:
-    """As `verdicts`, for a model that is not stored. Both sets of bags have one vocabulary."""
-    new_level = np.zeros(len(data.bag), bool)
-    for seen, codes in zip(training.codes.T, data.codes.T):
-        new_level |= ~np.isin(codes, seen)
-    return judge(scorer, data, (training.per_bag(training.measured()) == 0).sum(axis=0), new_level)
+    return judge(stored.scorer, Scope.from_tables(stored.tables, stored.vocabulary, stored.method), data)
 
 
 def group_names(vocabulary: Vocabulary, codes: Array) -> pa.Array:

@@ -9,7 +9,8 @@ import numpy as np
 
 from fpduck.calls.evaluate import METRICS
 from fpduck.calls.request import BAG, Plan, Request, Result
-from fpduck.calls.scoring import held_out_verdicts
+from fpduck.calls.scope import Scope
+from fpduck.calls.scoring import judge
 from fpduck.calls.training import Choice, check_trainable, choose, training_scan
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array, take, to_numpy
@@ -111,7 +112,7 @@ def as_learner(choice: Choice) -> Learner:
     def fit_and_score(train: Data, test: Data) -> FoldResult:
         fit = choice.method.fit(train, choice.options)
         scorer = choice.method.load(Model(fit.tables, choice.options, train.vocabulary, lambda: train))
-        given = held_out_verdicts(scorer, train, test)
+        given = judge(scorer, Scope.of(train, choice.method), test)
         return FoldResult(replace(given.scores, prediction=given.prediction))
 
     return fit_and_score

@@ -1,4 +1,4 @@
-"""How good verdicts are. Classes are codes from 0; a prediction of -1 is no verdict, and is wrong."""
+"""How good predictions are. Classes are codes from 0; a prediction of -1 is no verdict, and is wrong."""
 
 import numpy as np
 
@@ -46,6 +46,50 @@ def probability_of(classes: Array, probability: Array) -> Array:
 
 def log_loss(label: Array, probability: Array, floor: float = TINY) -> float:
     return float(-np.log(probability_of(label, probability).clip(floor, 1 - TINY)).mean())
+
+
+def log_loss_skill(label: Array, probability: Array) -> float:
+    """1 less the log loss over that of the base rates. A class that a fold lacked costs as 1 bag in n."""
+    base_rate = np.bincount(label)[label] / len(label)
+    if base_rate[0] == 1:
+        return np.nan
+    return 1 - log_loss(label, probability, floor=1 / (len(label) + 1)) / float(-np.log(base_rate).mean())
+
+
+def average_precision(actual: Array, score: Array) -> float:
+    """The mean precision of alarms at or above each actual case's score. `actual` is a mask."""
+    own = np.sort(score[actual])
+    if not len(own):
+        return np.nan
+    alarms = len(score) - np.searchsorted(np.sort(score), own)
+    return float(np.mean((len(own) - np.searchsorted(own, own)) / alarms))
+
+
+def average_precisions(label: Array, probability: Array, classes: Array) -> Array:
+    """Of each of these classes against the rest."""
+    scores = (probability_of(np.full(len(label), k), probability) for k in classes)
+    return np.array([average_precision(label == k, score) for k, score in zip(classes, scores)])
+
+
+def mean_average_precision(label: Array, probability: Array) -> float:
+    """That of the rarer of two classes, or of the later if they tie; of more, the mean."""
+    present, sizes = np.unique(label, return_counts=True)
+    if len(present) < 2:
+        return np.nan
+    if len(present) == 2:
+        present = present[[int(sizes[1] <= sizes[0])]]
+    return float(average_precisions(label, probability, present).mean())
+
+
+def regression_summary(target: Array, value: Array) -> dict[str, float]:
+    """The baseline answers these targets' own mean."""
+    rmse, baseline = float(np.sqrt(np.mean(np.square(value - target)))), float(target.std())
+    return {
+        "rmse": rmse,
+        "mae": float(np.abs(value - target).mean()),
+        "r2": 1 - (rmse / baseline) ** 2 if np.ptp(target) else np.nan,
+        "baseline_rmse": baseline,
+    }
 
 
 def auc(label: Array, probability: Array) -> float:

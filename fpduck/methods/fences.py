@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fpduck.core.arrays import Array, table, to_numpy
+from fpduck.core.codes import rank
 from fpduck.methods.protocol import Tables
 
-MARGIN = 2.0
+MARGIN = 2.0  # times the widest ordinary departure: new data often passes that, but seldom doubles it
 FEW_BAGS, FEW_VALUES = 10, 60  # so few show little of their range, and each makes the margin e times wider
 
 
@@ -35,11 +36,11 @@ class Fences:
         return Fences(centre - width, centre + width)
 
     @staticmethod
-    def from_tables(tables: Tables) -> "Fences":
-        return Fences(to_numpy(tables["fences"]["low"]), to_numpy(tables["fences"]["high"]))
+    def from_tables(tables: Tables, name: str = "fences") -> "Fences":
+        return Fences(to_numpy(tables[name]["low"]), to_numpy(tables[name]["high"]))
 
-    def to_tables(self, features: tuple[str, ...]) -> Tables:
-        return {"fences": table({"feature": features, "low": self.low, "high": self.high})}
+    def to_tables(self, features: tuple[str, ...], name: str = "fences") -> Tables:
+        return {name: table({"feature": features, "low": self.low, "high": self.high})}
 
     def only(self, features: Array) -> "Fences":
         """With no fence outside this (d,) mask."""
@@ -54,6 +55,36 @@ class Fences:
             side = np.select([beyond[:, j], np.isnan(x[:, j])], [1, 0], -1)
             withheld |= np.bincount(bag, weight * side, bags) > 0
         return unusual, withheld
+
+
+@dataclass(frozen=True)
+class GroupMedians:
+    """Fences on the residuals from these catch a value that would be ordinary under other conditions."""
+
+    codes: Array  # (groups, factors) those with bags and rows enough
+    median: Array  # (groups, d)
+
+    @staticmethod
+    def of(codes: Array, x: Array, bag: Array, weight: Array) -> "GroupMedians":
+        """Each argument has one entry per row."""
+        group, example = rank(list(codes.T), len(codes))
+        bags = np.bincount(group[rank([group, bag], len(bag))[1]])
+        large = np.flatnonzero((bags >= FEW_BAGS) & (np.bincount(group, weight) >= FEW_VALUES))
+        members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group)))
+        median = np.full((len(large), x.shape[1]), np.nan)
+        for at, j in np.ndindex(median.shape):
+            rows = members[large[at]]
+            if len(rows := rows[~np.isnan(x[rows, j])]):
+                median[at, j] = _quantile(x[rows, j], weight[rows], 0.5)
+        return GroupMedians(codes[example[large]], median)
+
+    def residuals(self, codes: Array, cell: Array, x: Array) -> Array:
+        """NaN for the rows of other groups. `codes` has one entry per cell."""
+        both = np.concatenate([self.codes, codes])
+        group, example = rank(list(both.T), len(both))
+        median = np.full((len(example), x.shape[1]), np.nan)
+        median[group[: len(self.codes)]] = self.median
+        return x - median[group[len(self.codes) :][cell]]
 
 
 def _quantile(values: Array, weight: Array, share: float | list[float]) -> Array:

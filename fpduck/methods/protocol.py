@@ -20,6 +20,7 @@ Ability = Literal[
     "anomalies",  # so it also fits without a label
     "unit_free",  # verdicts do not depend on the features' units
     "robust",  # one wild training value moves no other bag, and a bag far from training is withheld
+    "backs_off",  # its own rule drops the factors whose levels it does not know
     "independent",  # a verdict depends neither on the other bags scored nor on the factors' order
     "total",  # gives a verdict on degenerate bags too: one row, constant features, new levels
 ]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fpduck.calls.scoring import OK, group_names, held_out_verdicts
+from fpduck.calls.scope import Scope
+from fpduck.calls.scoring import OK, group_names, judge
 from fpduck.calls.training import Choice
 from fpduck.calls.validate import Folding, narrowed
 from fpduck.cells.combine import positions
@@ -56,7 +57,7 @@ class Trial:
         method, options, at = self.choice.method, self.choice.options, positions(test.key, self.data.key)
         fit = method.fit(train, options)
         scorer = method.load(Model(fit.tables, options, train.vocabulary, lambda: train))
-        given = held_out_verdicts(scorer, train, test)
+        given = judge(scorer, Scope.of(train, method), test)
         self.status[at], self.runner_up[at] = given.status, given.runner_up
         if isinstance(scorer, Explainer):
             self._scorers[int(self.fold[at[0]])] = scorer

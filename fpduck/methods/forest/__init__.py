@@ -13,16 +13,17 @@ from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.core.errors import InputError
 from fpduck.core.options import Option, Options
 from fpduck.learners.folds import stratified_group_folds
+from fpduck.learners.metrics import log_loss_skill
 from fpduck.learners.ranking import best_two, class_order
-from fpduck.methods.fences import Fences
-from fpduck.methods.forest.sample import POOL_ROWS, Sample, ballots_of, thin
+from fpduck.methods.forest.limits import Limits
+from fpduck.methods.forest.sample import POOL_ROWS, Sample, thin, voters_of
 from fpduck.methods.forest.search import STEP, Choice, Search, forest_sizes
-from fpduck.methods.forest.trees import Nursery, Trees, from_tables, to_tables
+from fpduck.methods.forest.trees import TreeGrower, Trees, from_tables, to_tables
 from fpduck.methods.holdout import NOT_TRIED, sample_bags
 from fpduck.methods.protocol import Ability, Fit, Model, Scores
 
-INNER_FOLDS = 3  # of the searches that are repeated for `cv_accuracy`
-HELD_OUT_BAGS, HELD_OUT_ROWS = 20_000, 100_000
+INNER_FOLDS = 3  # of the searches that are repeated for `cv_accuracy`: ten would triple their cost
+HELD_OUT_BAGS, HELD_OUT_ROWS = 20_000, 100_000  # they measure accuracy to within half a point
 
 
 class Forest:
@@ -54,14 +55,12 @@ class Forest:
         ):
             search = Search(data, rows, Sample.of(data, rows), options, workers, bar.update)
             choice = search.choose(everything, options["folds"])
-            held_out = _held_out(search)
-            parts, gains = _grow(search, choice, everything)
+            held_out, figures = _held_out(search)
+            parts, gains, limits = _grow(search, choice, everything)
         prior = np.bincount(data.label, minlength=len(data.vocabulary.classes)) / data.bags
-        seen = thin(data, rows, everything, POOL_ROWS)
-        fences = Fences.of(seen.x, seen.weight, data.bags).only(gains[search.sample.factors :] > 0)
         tables = to_tables(parts) | _details(data, choice, gains, options)
-        tables |= {"prior": table({"share": prior}), **fences.to_tables(data.vocabulary.features)}
-        return Fit(tables, held_out, _notes(search, choice))
+        tables |= {"prior": table({"share": prior}), **limits.to_tables(data.vocabulary.features)}
+        return Fit(tables, held_out, _notes(search, choice), figures)
 
     def load(self, model: Model) -> "ForestScorer":
         return ForestScorer(model)
@@ -71,7 +70,7 @@ class ForestScorer:
     def __init__(self, model: Model) -> None:
         factors = len(model.vocabulary.factors)
         self.prior = to_numpy(model.tables["prior"]["share"])
-        self.fences = Fences.from_tables(model.tables)
+        self.limits = Limits.from_tables(model.tables)
         self.trees = from_tables(
             model.tables, factors, factors + len(model.vocabulary.features), len(self.prior)
         )
@@ -79,54 +78,57 @@ class ForestScorer:
     def score(self, data: Data) -> Scores:
         assert data.rows is not None
         votes = np.zeros((data.bags, len(self.prior)))
-        ballots = ballots_of(data, data.rows)
-        self.trees.vote_on_threads(ballots, votes)
-        unusual, withheld = self.fences.flags(data.rows.x, ballots.bag, ballots.weight, data.bags)
+        self.trees.vote_on_threads(voters_of(data, data.rows), votes)
+        unusual, withheld = self.limits.flags(data, data.rows)
         first, second = best_two(class_order(votes, np.sign(self.prior)), self.prior > 0)
-        # One more vote, spread over the classes, keeps a unanimous forest short of certainty.
-        count = len(self.trees.roots)
-        extra = (self.prior > 0) / np.count_nonzero(self.prior)
-        probability = (count * votes / votes.sum(axis=1, keepdims=True) + extra) / (count + 1)
+        probability = _probability(votes, len(self.trees.roots), self.prior > 0)
         return Scores(first, second, probability, unusual=unusual, withheld=withheld)
 
 
-def _grow(search: Search, choice: Choice, bags: Array) -> tuple[list[Trees], Array]:
+def _grow(search: Search, choice: Choice, bags: Array) -> tuple[list[Trees], Array, Limits]:
     options, sample = search.options, search.sample
-    nursery = Nursery(
+    grower = TreeGrower(
         sample, choice.attributes, sample.pool(bags), options["tree_rows"], choice.tries, options["seed"]
     )
     parts, gains = [], np.zeros(len(sample.codes))
     starts = range(0, choice.trees, STEP)
     for part, gain in search.workers.map(
-        lambda first: nursery.grow(first, min(first + STEP, choice.trees)), starts
+        lambda first: grower.grow(first, min(first + STEP, choice.trees)), starts
     ):
         parts.append(part)
         gains[choice.attributes] += gain
         search.grown(len(part.roots))
-    return parts, gains
+    seen = thin(search.data, search.rows, bags, POOL_ROWS)
+    return parts, gains, Limits.of(search.data, seen, gains[sample.factors :] > 0)
 
 
-def _held_out(search: Search) -> Array | None:
-    """Each fold's classes, by a selection, a search and a forest that never saw it."""
+def _held_out(search: Search) -> tuple[Array | None, dict[str, float]]:
+    """Each fold's classes and the skill, by a selection, a search and a forest that never saw the fold."""
     data, options = search.data, search.options
-    if options["outer_folds"] < 2:
-        return None
-    fold = stratified_group_folds(data.label, data.cv_group, options["outer_folds"], options["seed"] + 2)
+    folds = max(options["outer_folds"], 1)
+    fold = stratified_group_folds(data.label, data.cv_group, folds, options["seed"] + 2)
     if fold.max() == 0:
-        return None
+        return None, {}
     tested = sample_bags(data, HELD_OUT_BAGS, options["seed"] + 3)
     rows = thin(data, search.rows, tested, HELD_OUT_ROWS)
     row_fold = fold[data.bag[rows.cell]]
-    held_out = np.full(data.bags, NOT_TRIED)
+    held_out, probability = np.full(data.bags, NOT_TRIED), np.zeros((data.bags, len(data.vocabulary.classes)))
     for k in np.unique(row_fold):
-        parts, _ = _grow(search, search.choose(fold != k, min(INNER_FOLDS, options["folds"])), fold != k)
-        ballots = ballots_of(data, rows.take(np.flatnonzero(row_fold == k)))
-        bags, bag = np.unique(ballots.bag, return_inverse=True)
-        votes = np.zeros((len(bags), len(data.vocabulary.classes)))
+        choice = search.choose(fold != k, min(INNER_FOLDS, options["folds"]))
+        parts, _, limits = _grow(search, choice, fold != k)
+        held, bags = rows.take(np.flatnonzero(row_fold == k)), tested & (fold == k)
+        voters, votes = voters_of(data, held), np.zeros(probability.shape)
         for part in parts:
-            part.vote(ballots._replace(bag=bag), votes)
-        held_out[bags] = votes.argmax(axis=1)
-    return held_out
+            part.vote(voters, votes)
+        held_out[bags] = np.where(limits.flags(data, held)[1], -1, votes.argmax(axis=1))[bags]
+        trained = np.bincount(data.label[fold != k], minlength=votes.shape[1]) > 0
+        probability[bags] = _probability(votes[bags], choice.trees, trained)
+    return held_out, {"cv_skill": log_loss_skill(data.label[tested], probability[tested])}
+
+
+def _probability(votes: Array, trees: int, trained: Array) -> Array:
+    """One more vote, spread over the classes, keeps a unanimous forest short of certainty."""
+    return (trees * votes / votes.sum(axis=1, keepdims=True) + trained / trained.sum()) / (trees + 1)
 
 
 def _details(data: Data, choice: Choice, gains: Array, options: Options) -> dict[str, pa.Table]:

@@ -10,10 +10,10 @@ from fpduck.core.arrays import Array
 
 LEAF = -1
 MISSING = 0  # the code of a missing value, and of a level too rare to split on
-CODES = 1024  # per attribute
-# Shares are whole multiples of 1 / GRAIN, so that their sums are exact in any order of the rows.
-GRAIN = 2.0**16
-BLOCK = 256  # rows that walk a tree together
+CODES = 1024  # per attribute: finer than any split needs, and a set of them is only 16 words
+# Shares are whole multiples of 1 / SHARE_UNITS, so that their sums are exact in any order of the rows.
+SHARE_UNITS = 2.0**16
+BLOCK = 256  # rows that walk a tree together: their values stay in the fastest cache
 
 
 @intrinsic
@@ -34,18 +34,18 @@ def _draw(state: Array, below: int) -> int:
 @njit(cache=True, nogil=True, error_model="numpy")
 def grow(
     codes: Array, sizes: Array, factors: int, label: Array, pool: Array, draws: int, tries: int, seeds: Array
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array, Array]:
     """One unpruned tree per seed, each on `draws` rows drawn from `pool`, split by the Gini index.
 
     `codes` is (attributes, rows), the factors first. Returns the roots; per node its attribute, code,
     whether missing values go left, and left child (the right one is next); per leaf and class its node,
-    class and share; and each attribute's total gain.
+    class and share; each attribute's total gain; and per node the share of its rows that go left.
     """
     attributes, classes = len(codes), label.max() + 1
     roots = np.empty(len(seeds), np.int64)
     nodes = np.empty((2 * draws * len(seeds), 4), np.int32)
     leaves = np.empty((draws * len(seeds), 3), np.int32)
-    gains = np.zeros(attributes)
+    gains, left_shares = np.zeros(attributes), np.zeros(len(nodes), np.float32)
     state, drawn = np.empty(1, np.uint64), np.zeros(len(label), np.int64)
     row, weight, kind = np.empty(draws, np.int64), np.empty(draws, np.int64), np.empty(draws, np.int64)
     total, left, present = (
@@ -141,7 +141,7 @@ def grow(
                 nodes[node, 3] = leaf_count
                 for k in range(kinds):
                     leaves[leaf_count, 0], leaves[leaf_count, 1] = node, present[k]
-                    leaves[leaf_count, 2] = round(GRAIN * total[present[k]] / size)
+                    leaves[leaf_count, 2] = round(SHARE_UNITS * total[present[k]] / size)
                     leaf_count += 1
             else:
                 gains[best_attribute] += best - squares / size
@@ -156,6 +156,7 @@ def grow(
                     weight[i], weight[middle] = weight[middle], weight[i]
                     kind[i], kind[middle] = kind[middle], kind[i]
                     middle += goes_left
+                left_shares[node] = weight[start:middle].sum() / size
                 nodes[node, 3] = node_count
                 for child, first, last in ((node_count, start, middle), (node_count + 1, middle, stop)):
                     pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = child, first, last
@@ -163,18 +164,24 @@ def grow(
                 node_count += 2
             for k in range(kinds):
                 total[present[k]] = 0
-    return roots, nodes[:node_count].copy(), leaves[:leaf_count].copy(), gains
+    return (
+        roots,
+        nodes[:node_count].copy(),
+        leaves[:leaf_count].copy(),
+        gains,
+        left_shares[:node_count].copy(),
+    )
 
 
 @njit(cache=True, nogil=True)
-def cast(
-    roots: Array, nodes: Array, leaves: Array, tests: Array, factors: int, ballots: tuple, votes: Array
+def vote(
+    roots: Array, nodes: Array, leaves: Array, tests: Array, factors: int, voters: tuple, votes: Array
 ) -> None:
     """Adds to the (bags, classes) votes the leaf that each row reaches in each tree.
 
-    `tests` is each node's level or threshold; `ballots` holds the rows' values, bags and weights.
+    `tests` is each node's level or threshold; `voters` holds the rows' values, bags and weights.
     """
-    x, bag, weight = ballots
+    x, bag, weight = voters
     # A block of rows goes down one level at a time, with no branch, so that their waits for memory overlap.
     # Unsigned indices spare numba its check for negative ones.
     reached, moving = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
@@ -202,3 +209,35 @@ def cast(
                 while leaf < len(leaves) and leaves[leaf, 0] == reached[r]:
                     votes[bag[first + r], leaves[leaf, 1]] += weight[first + r] * leaves[leaf, 2]
                     leaf += 1
+
+
+@njit(cache=True, nogil=True)
+def vote_with_gaps(
+    roots: Array,
+    nodes: Array,
+    leaves: Array,
+    tests: Array,
+    left_shares: Array,
+    factors: int,
+    voters: tuple,
+    votes: Array,
+) -> None:
+    """As `vote`, but where a node has a left share, a missing value goes both ways (as in Quinlan's C4.5)."""
+    x, bag, weight = voters
+    for r in range(len(x)):
+        pending = [(root, 1.0) for root in roots]
+        while pending:
+            node, part = pending.pop()
+            a, child = nodes[node, 0], np.int64(nodes[node, 3])
+            if a == LEAF:
+                while child < len(leaves) and leaves[child, 0] == node:
+                    votes[bag[r], leaves[child, 1]] += weight[r] * np.rint(part * leaves[child, 2])
+                    child += 1
+            elif not np.isnan(x[r, a]):
+                goes_left = x[r, a] == tests[node] or (a >= factors and x[r, a] < tests[node])
+                pending.append((child + 1 - goes_left, part))
+            elif np.isnan(left_shares[node]):
+                pending.append((child + 1 - nodes[node, 2], part))
+            else:
+                pending.append((child, part * left_shares[node]))
+                pending.append((child + 1, part * (1 - left_shares[node])))

@@ -9,19 +9,22 @@ from fpduck.cells.data import Data, Rows
 from fpduck.core.arrays import Array
 from fpduck.methods.forest.kernels import CODES, MISSING
 
-POOL_ROWS = 250_000  # that the trees draw from
+POOL_ROWS = 250_000  # that the trees draw from: no tree draws more, so a larger pool would only cost memory
 
 
-class Ballots(NamedTuple):
+class Voters(NamedTuple):
     x: Array  # (n, attributes) level codes, then features
     bag: Array  # (n,)
     weight: Array  # (n,)
 
+    def take(self, rows: Array) -> "Voters":
+        return Voters(*(part[rows] for part in self))
 
-def ballots_of(data: Data, rows: Rows) -> Ballots:
+
+def voters_of(data: Data, rows: Rows) -> Voters:
     x = np.empty((len(rows.cell), data.codes.shape[1] + rows.x.shape[1]))
     np.concatenate([data.codes[rows.cell], rows.x], axis=1, out=x)
-    return Ballots(x, data.bag[rows.cell].astype(np.int64), np.array(rows.weight, float))
+    return Voters(x, data.bag[rows.cell].astype(np.int64), np.array(rows.weight, float))
 
 
 def thin(data: Data, rows: Rows, bags: Array, most: int) -> Rows:
@@ -48,12 +51,14 @@ class Sample:
     label: Array  # (n,)
     bag: Array  # (n,)
     copies: Array  # (n,) whole numbers
+    has_gaps: Array  # (attributes,) bool
 
     @staticmethod
     def of(data: Data, rows: Rows) -> "Sample":
         """`rows` is canonical."""
+        has_gaps = np.append(np.zeros(data.codes.shape[1], bool), np.isnan(rows.x).any(axis=0))
         rows = thin(data, rows, np.ones(data.bags, bool), POOL_ROWS)
-        x, bag, weight = ballots_of(data, rows)
+        x, bag, weight = voters_of(data, rows)
         copies = np.ceil(weight * min(1.0, POOL_ROWS / weight.sum())).astype(np.int64)
         factors = data.codes.shape[1]
         codes = np.empty(x.shape[::-1], np.uint16)
@@ -62,7 +67,8 @@ class Sample:
             codes[a], meanings = (_code_levels if a < factors else _code_numbers)(column, copies)
             values[a, 1 : 1 + len(meanings)] = meanings
         sizes = codes.max(axis=1).astype(np.int64) + 1
-        return Sample(codes, sizes, values, factors, data.label[bag].astype(np.int64), bag, copies)
+        label = data.label[bag].astype(np.int64)
+        return Sample(codes, sizes, values, factors, label, bag, copies, has_gaps)
 
     def pool(self, bags: Array) -> Array:
         """The rows of these bags, each as often as it has copies."""

@@ -13,11 +13,11 @@ from fpduck.core.arrays import Array
 from fpduck.core.options import Options
 from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.forest import cfs
-from fpduck.methods.forest.sample import Sample, ballots_of, thin
-from fpduck.methods.forest.trees import Nursery
+from fpduck.methods.forest.sample import Sample, thin, voters_of
+from fpduck.methods.forest.trees import TreeGrower
 from fpduck.methods.holdout import sample_bags
 
-FEWEST_TREES, STEP = 100, 25
+FEWEST_TREES, STEP = 100, 25  # the study's grid
 # What keeps the search's cost level on large tables: the rows and values per tree, and what it is tested on.
 SEARCH_ROWS, SEARCH_VALUES, FEWEST_ROWS = 1_000, 64_000, 200
 TEST_BAGS, TEST_ROWS = 4_000, 12_000
@@ -74,7 +74,7 @@ class Search:
         fold = np.full(len(bags), -1)
         part = self.data.take(bags)
         fold[bags] = stratified_group_folds(part.label, part.cv_group, folds, self.options["seed"])
-        if fold.max() == 0:  # one unit, so nothing to validate on
+        if fold.max() == 0:  # one group of related bags, so nothing to validate on
             return Choice(
                 attributes, min(self.options["tries"] or default_tries(count), count), sizes[0], {}, {}
             )
@@ -100,16 +100,16 @@ class Search:
         row, column = divmod(int(np.argmax(list(grid.values()))), len(sizes))
         return Choice(attributes, candidates[row], sizes[column], trials, grid)
 
-    def predict(self, nursery: Nursery, rows: Rows, sizes: list[int]) -> tuple[Array, Array]:
+    def predict(self, grower: TreeGrower, rows: Rows, sizes: list[int]) -> tuple[Array, Array]:
         """The bags of these rows, and (sizes, bags) their classes by the first so many trees."""
-        ballots = ballots_of(self.data, rows)
-        bags, bag = np.unique(ballots.bag, return_inverse=True)
-        ballots = ballots._replace(bag=bag)
+        voters = voters_of(self.data, rows)
+        bags, bag = np.unique(voters.bag, return_inverse=True)
+        voters = voters._replace(bag=bag)
         votes = np.zeros((len(bags), len(self.data.vocabulary.classes)))
         verdicts, done = [], 0
         for size in sizes:
             for first in range(done, size, STEP):
-                nursery.grow(first, min(first + STEP, size))[0].vote(ballots, votes)
+                grower.grow(first, min(first + STEP, size))[0].vote(voters, votes)
             verdicts.append(votes.argmax(axis=1))
             done = size
         return bags, np.array(verdicts)
@@ -122,8 +122,8 @@ class Search:
 
         def right(k: int) -> Array:
             pool = self.sample.pool((fold >= 0) & (fold != k))
-            nursery = Nursery(self.sample, attributes, pool, self.draws, tries, self.options["seed"])
-            bags, verdicts = self.predict(nursery, rows.take(np.flatnonzero(row_fold == k)), sizes)
+            grower = TreeGrower(self.sample, attributes, pool, self.draws, tries, self.options["seed"])
+            bags, verdicts = self.predict(grower, rows.take(np.flatnonzero(row_fold == k)), sizes)
             return (verdicts == self.data.label[bags]).sum(axis=1)
 
         total = np.zeros(len(sizes))

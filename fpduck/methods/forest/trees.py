@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,8 @@ from fpduck.core.arrays import Array, table, to_numpy
 from fpduck.core.codes import scramble
 from fpduck.core.errors import ModelError
 from fpduck.core.threads import parallel_map
-from fpduck.methods.forest.kernels import GRAIN, LEAF, cast, grow
-from fpduck.methods.forest.sample import Ballots, Sample
+from fpduck.methods.forest.kernels import LEAF, SHARE_UNITS, grow, vote, vote_with_gaps
+from fpduck.methods.forest.sample import Sample, Voters
 from fpduck.methods.protocol import Tables
 
 THREAD_WALKS = 500_000  # rows times trees that are worth a thread
@@ -26,22 +27,32 @@ class Trees:
     leaves: Array
     tests: Array  # per node, the level that goes left, or the highest value that does
     factors: int
+    left_shares: Array  # per node; NaN where training had gaps in its attribute, and so gave them a side
 
-    def vote(self, ballots: Ballots, votes: Array) -> None:
-        cast(self.roots, self.nodes, self.leaves, self.tests, self.factors, tuple(ballots), votes)
+    def vote(self, voters: Voters, votes: Array) -> None:
+        layout, gaps = (self.roots, self.nodes, self.leaves, self.tests), np.isnan(voters.x)
+        if gaps.any() and (unseen := gaps[:, self.never_missing].any(axis=1)).any():
+            vote_with_gaps(*layout, self.left_shares, self.factors, tuple(voters.take(unseen)), votes)
+            voters = voters.take(~unseen)
+        vote(*layout, self.factors, tuple(voters), votes)
 
-    def vote_on_threads(self, ballots: Ballots, votes: Array) -> None:
+    @cached_property
+    def never_missing(self) -> Array:
+        """The attributes that are split on, and had no gap in training."""
+        return np.unique(self.nodes[~np.isnan(self.left_shares), 0])
+
+    def vote_on_threads(self, voters: Voters, votes: Array) -> None:
         """Each thread has a stretch of the bags to itself."""
-        threads = min(os.cpu_count() or 1, len(ballots.x) * len(self.roots) // THREAD_WALKS)
+        threads = min(os.cpu_count() or 1, len(voters.x) * len(self.roots) // THREAD_WALKS)
         if threads < 2:
-            return self.vote(ballots, votes)
-        thread = ballots.bag * threads // len(votes)
-        shares = [Ballots(*(part[thread == own] for part in ballots)) for own in range(threads)]
+            return self.vote(voters, votes)
+        thread = voters.bag * threads // len(votes)
+        shares = [voters.take(thread == own) for own in range(threads)]
         parallel_map(lambda share: self.vote(share, votes), shares, most=threads)
 
 
 @dataclass(frozen=True)
-class Nursery:
+class TreeGrower:
     """Grows the trees of one forest. Tree number i is the same whenever it is asked for."""
 
     sample: Sample
@@ -55,7 +66,7 @@ class Nursery:
         """Those trees, and the Gini gain of each of `attributes` in them."""
         sample, used = self.sample, self.attributes
         whole = len(used) == len(sample.codes)
-        roots, nodes, leaves, gains = grow(
+        roots, nodes, leaves, gains, left_shares = grow(
             sample.codes if whole else sample.codes[used],
             sample.sizes[used],
             int((used < sample.factors).sum()),
@@ -69,7 +80,8 @@ class Nursery:
         nodes[split, 0] = used[nodes[split, 0]]
         tests = np.zeros(len(nodes))
         tests[split] = sample.values[nodes[split, 0], nodes[split, 1]]
-        return Trees(roots, nodes, leaves, tests, sample.factors), gains
+        left_shares[~split | sample.has_gaps[nodes[:, 0]]] = np.nan
+        return Trees(roots, nodes, leaves, tests, sample.factors, left_shares), gains
 
 
 def to_tables(parts: list[Trees]) -> dict[str, pa.Table]:
@@ -86,13 +98,14 @@ def to_tables(parts: list[Trees]) -> dict[str, pa.Table]:
                 "test": np.concatenate([part.tests for part in parts]),
                 "missing_left": nodes[:, 2] == 1,
                 "left_child": np.where(nodes[:, 0] == LEAF, LEAF, left),
+                "left_share": np.concatenate([part.left_shares for part in parts]),
             }
         ),
         "leaves": table(
             {
                 "node": np.concatenate([part.leaves[:, 0] + start for part, start in zip(parts, starts)]),
                 "class": leaves[:, 1],
-                "share": leaves[:, 2] / GRAIN,
+                "share": leaves[:, 2] / SHARE_UNITS,
             }
         ),
     }
@@ -118,7 +131,10 @@ def from_tables(tables: Tables, factors: int, attributes: int, classes: int) -> 
     leaf_nodes, first = np.unique(node, return_index=True)
     first_leaf[leaf_nodes] = first
     nodes = np.column_stack([attribute, np.zeros_like(left), missing_left, np.where(split, left, first_leaf)])
-    leaves = np.column_stack([node, kind, np.round(share * GRAIN)])
+    leaves = np.column_stack([node, kind, np.round(share * SHARE_UNITS)])
+    shares = np.full(len(left), np.nan, np.float32)
+    if "left_share" in tables["nodes"].column_names:  # format 1 lacks it
+        shares[split] = to_numpy(tables["nodes"]["left_share"])[split]
     return Trees(
-        roots.astype(np.int64), nodes.astype(np.int32), leaves.astype(np.int32), test.copy(), factors
+        roots.astype(np.int64), nodes.astype(np.int32), leaves.astype(np.int32), test.copy(), factors, shares
     )

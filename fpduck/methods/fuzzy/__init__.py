@@ -14,11 +14,11 @@ from fpduck.methods.fuzzy.bins import Extent
 from fpduck.methods.fuzzy.counts import Counts
 from fpduck.methods.fuzzy.kernels import AGGREGATES
 from fpduck.methods.fuzzy.scorer import FuzzyScorer
-from fpduck.methods.fuzzy.validation import BIN_COUNTS, SEARCH_ROWS, Outcome, Setting, Validator
+from fpduck.methods.fuzzy.validation import BIN_COUNTS, SEARCH_ROWS, ErrorRates, Setting, Validator
 from fpduck.methods.holdout import NOT_TRIED, sample_bags
 from fpduck.methods.protocol import Ability, Fit, Model
 
-OUTER_FOLDS = 5
+OUTER_FOLDS = 5  # as in fp_cross_validate
 # Leave-one-out is tried on about this many rows, but on enough bags to mean something.
 TESTED_ROWS, FEWEST_TESTED = 20_000, 50
 
@@ -57,13 +57,13 @@ class Fpm:
         left_out[bags] = verdicts
         held_out = _nested(validator, tested, setting, left_out) if searches and not spares else left_out
 
-        outcome = Outcome.of(left_out, data.label)
+        rates = ErrorRates.of(left_out, data.label)
         tables = counts.to_tables(data.vocabulary)
-        tables |= {"settings": _outcomes({setting: outcome}), "search": _outcomes(tried)}
+        tables |= {"settings": _rates_table({setting: rates}), "search": _rates_table(tried)}
         notes = [f"chose {setting[0]} bins and tolerance {setting[1]:g}"] * searches
-        if outcome.rejected:
+        if rates.rejected:
             notes.append(
-                f"leave-one-out rejects {outcome.rejected:.1%} of bags, which cv_accuracy counts as wrong"
+                f"leave-one-out rejects {rates.rejected:.1%} of bags, which cv_accuracy counts as wrong"
             )
         return Fit(tables, held_out, (*notes, *(_uncounted(data, counts) if options["bounds"] else ())))
 
@@ -76,7 +76,7 @@ class Fpm:
         setting = settings["bins"][0].as_py(), settings["tolerance"][0].as_py()
         tables = old.plus(new).to_tables(added.vocabulary)
         tables |= {
-            "settings": _outcomes({setting: Outcome(np.nan, np.nan)}),
+            "settings": _rates_table({setting: ErrorRates(np.nan, np.nan)}),
             "search": model.tables["search"],
         }
         return Fit(tables, None, _uncounted(added, new))
@@ -104,13 +104,13 @@ def _nested(validator: Validator, tested: Array, chosen: Setting, left_out: Arra
     return held_out
 
 
-def _outcomes(outcomes: dict[Setting, Outcome]) -> pa.Table:
+def _rates_table(by_setting: dict[Setting, ErrorRates]) -> pa.Table:
     return table(
         {
-            "bins": np.array([bins for bins, _ in outcomes], np.int64),
-            "tolerance": np.array([tolerance for _, tolerance in outcomes], float),
-            "wrong": np.array([outcome.wrong for outcome in outcomes.values()], float),
-            "rejected": np.array([outcome.rejected for outcome in outcomes.values()], float),
+            "bins": np.array([bins for bins, _ in by_setting], np.int64),
+            "tolerance": np.array([tolerance for _, tolerance in by_setting], float),
+            "wrong": np.array([rates.wrong for rates in by_setting.values()], float),
+            "rejected": np.array([rates.rejected for rates in by_setting.values()], float),
         }
     )
 

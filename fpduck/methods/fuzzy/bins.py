@@ -14,7 +14,7 @@ from fpduck.core.errors import InputError, nearest
 OUTSIDE = -1.0
 # Places are rounded this finely, so that a value on a bin's edge stays on it in any units.
 FINE = 2.0**20
-CHUNK_VALUES = 2**17
+CHUNK_VALUES = 2**17  # a megabyte, which stays in cache
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Extent:
     """Each feature's extremes, and the bounds that an expert gave."""
 
     ends: Array  # (features, 2) least and greatest; NaN if never measured
-    holders: Array  # (features, 2) a unit that holds each
-    others: Array  # (features, 2) the extremes of the other units
+    holders: Array  # (features, 2) the `cv_group` that holds each
+    others: Array  # (features, 2) the extremes of the other groups
     given: Array  # (features, 2) NaN where none
     levels: tuple[int, ...]
 
@@ -75,10 +75,10 @@ class Extent:
         low, high = self._bounds(self.ends, tolerance)
         return Bins(np.array([*self.levels, *[count] * len(low)], np.int64), low, high)
 
-    def beyond_the_others(self, x: Array, unit: Array, tolerance: float) -> Array:
-        """(n, features) where a value would be out of bounds had its own unit not set them."""
-        suspects = np.flatnonzero(np.isin(unit, self.holders))
-        held = unit[suspects, None, None] == self.holders
+    def beyond_the_others(self, x: Array, cv_group: Array, tolerance: float) -> Array:
+        """(n, features) where a value would be out of bounds had its own group not set them."""
+        suspects = np.flatnonzero(np.isin(cv_group, self.holders))
+        held = cv_group[suspects, None, None] == self.holders
         low, high = self._bounds(np.where(held, self.others, self.ends), tolerance)
         slack = (high - low) / FINE
         beyond = np.zeros(x.shape, bool)
@@ -131,16 +131,16 @@ def _places(codes: Array, x: Array, sizes: Array, low: Array, high: Array) -> Ar
 
 
 @njit(cache=True, nogil=True)
-def _extremes(x: Array, cell: Array, unit: Array) -> tuple[Array, Array, Array]:
-    """The minima of x and of -x, with their units, and the minima over the other units."""
+def _extremes(x: Array, cell: Array, cv_group: Array) -> tuple[Array, Array, Array]:
+    """The minima of x and of -x, with their groups, and the minima over the other groups."""
     ends, others = np.full((x.shape[1], 2), np.inf), np.full((x.shape[1], 2), np.inf)
     holders = np.zeros((x.shape[1], 2), np.uint64)
     for r in range(len(x)):
         for j in range(x.shape[1]):
             if x[r, j] < others[j, 0] or -x[r, j] < others[j, 1]:
                 for side, value in enumerate((x[r, j], -x[r, j])):
-                    if unit[cell[r]] != holders[j, side]:
+                    if cv_group[cell[r]] != holders[j, side]:
                         others[j, side] = min(others[j, side], max(value, ends[j, side]))
                     if value < ends[j, side]:
-                        ends[j, side], holders[j, side] = value, unit[cell[r]]
+                        ends[j, side], holders[j, side] = value, cv_group[cell[r]]
     return ends, holders, others

@@ -17,7 +17,7 @@ from fpduck.methods.fuzzy import kernels
 from fpduck.methods.fuzzy.bins import Bins
 from fpduck.methods.protocol import Tables
 
-THREAD_ROWS = 100_000
+THREAD_ROWS = 100_000  # fewer are counted before a thread has started
 
 
 @dataclass(frozen=True)

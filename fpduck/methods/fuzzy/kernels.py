@@ -12,7 +12,7 @@ from fpduck.core.arrays import Array
 AGGREGATES = ("min", "product", "mean")
 MIN, PRODUCT, MEAN = range(3)
 NO_BIN, BEYOND = -1, -2  # a missing value; a training value outside the bounds
-BALLOT = 720_720  # one row's vote: it splits exactly among up to 16 tied classes
+VOTE_UNITS = 720_720  # one row's vote: it splits exactly among up to 16 tied classes
 
 
 class Rule(NamedTuple):
@@ -130,7 +130,7 @@ def _support(cells: Array, cell_rows: Array, wanted: Array, stack: Array, suppor
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def judge(places: Array, rule: Rule, each: Array, combined: Array, final: Array) -> None:
+def class_possibilities(places: Array, rule: Rule, each: Array, combined: Array, final: Array) -> None:
     """Fills in the rows' possibilities: `combined` (n, classes) over the attributes, `final` as IFPM goes
     on to weigh them, and `each` (n, attributes, classes) unless that is empty.
     """
@@ -191,7 +191,7 @@ def vote(final: Array, bag: Array, weight: Array, votes: Array, possibility: Arr
             for k in range(final.shape[1]):
                 tied += final[r, k] >= best * (1 - 1e-12)
             for k in range(final.shape[1]):
-                votes[bag[r], k] += weight[r] * (BALLOT // tied) * (final[r, k] >= best * (1 - 1e-12))
+                votes[bag[r], k] += weight[r] * (VOTE_UNITS // tied) * (final[r, k] >= best * (1 - 1e-12))
 
 
 @njit(cache=True, nogil=True)
@@ -212,9 +212,9 @@ def _shift(rule: Rule, cells: Array, own: Array, weight: Array, first: int, last
 
 @njit(cache=True, nogil=True)
 def leave_out(places: Array, cells: Array, weight: Array, ends: Array, rule: Rule) -> Array:
-    """(n, classes) final possibilities, with each row's unit subtracted from the rule while it is judged.
+    """(n, classes) final possibilities, with each row's group subtracted from the rule while it is judged.
 
-    Rows come unit by unit, and `ends` says where each stops. `rule.possibility` is spoilt.
+    Rows come group by group, and `ends` says where each stops. `rule.possibility` is spoilt.
     """
     starts, table, classes = rule.starts, rule.possibility, len(rule.class_rows)
     whole, nothing = table.copy(), np.empty((0, 0, 0))
@@ -228,7 +228,7 @@ def leave_out(places: Array, cells: Array, weight: Array, ends: Array, rule: Rul
         _shift(rule, cells, own, weight, first, last, -1.0)
         for r in range(first, last):
             touched[cells[r, -1]] = first
-        # Only the bins that these rows read are worked out again, and only for the unit's own classes.
+        # Only the bins that these rows read are worked out again, and only for the group's own classes.
         for r in range(first, last):
             for a in range(places.shape[1]):
                 if not np.isnan(places[r, a]):
@@ -242,7 +242,7 @@ def leave_out(places: Array, cells: Array, weight: Array, ends: Array, rule: Rul
                                     table[slot, k] = _possibility(
                                         rule.counts, rule.outside, starts, a, slot, k
                                     )
-        judge(places[first:last], rule, nothing, combined[first:last], final[first:last])
+        class_possibilities(places[first:last], rule, nothing, combined[first:last], final[first:last])
         _shift(rule, cells, own, weight, first, last, 1.0)
         first = last
     return final

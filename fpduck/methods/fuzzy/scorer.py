@@ -33,7 +33,7 @@ class FuzzyScorer:
         votes, possibility = np.zeros((2, data.bags, classes))
         for rows, places in self.bins.chunks(data):
             combined, final = np.empty((2, len(places), classes))
-            kernels.judge(places, self.rule, np.empty((0, 0, 0)), combined, final)
+            kernels.class_possibilities(places, self.rule, np.empty((0, 0, 0)), combined, final)
             kernels.vote(final, data.bag[rows.cell].astype(np.int64), rows.weight, votes, possibility)
         order = order_of(votes, possibility, self.rule.class_rows)
         prediction, sizes = verdicts_of(votes, order), data.per_bag(data.cell_sizes())[:, None]
@@ -41,7 +41,7 @@ class FuzzyScorer:
             prediction,
             np.where(prediction < 0, -1, best_two(order, self.rule.class_rows > 0)[1]),
             rank=ranks(order),
-            own={"possibility": possibility / sizes, "votes": votes / kernels.BALLOT / sizes},
+            own={"possibility": possibility / sizes, "votes": votes / kernels.VOTE_UNITS / sizes},
         )
 
     def explain(self, data: Data, positive: int | None = None) -> Reasons:
@@ -60,7 +60,7 @@ class FuzzyScorer:
         for rows, places in self.bins.chunks(data, 8 * CHUNK_VALUES // classes):
             each = np.full((*places.shape, classes), np.nan)
             combined, final = np.empty((2, len(places), classes))
-            kernels.judge(places, self.rule, each, combined, final)
+            kernels.class_possibilities(places, self.rule, each, combined, final)
             factors, losses = self._losses(each, combined, final)
             two = pair[rows.cell][:, None, :]
             lost = np.take_along_axis(losses, two, axis=2)

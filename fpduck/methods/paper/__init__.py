@@ -11,19 +11,20 @@ from fpduck.core.arrays import Array
 from fpduck.core.errors import InputError
 from fpduck.core.options import Option, Options
 from fpduck.learners.folds import stratified_group_folds
+from fpduck.methods.holdout import NOT_TRIED
 from fpduck.methods.paper.groups import Groups
 from fpduck.methods.paper.rule import Rule, axes_used
 from fpduck.methods.paper.stage import Fingerprints
 from fpduck.methods.protocol import Ability, Fit, Model
 
-FOLDS = 5
+FOLDS = 5  # as in fp_cross_validate
 # Each fold reads the rows again, so validation stops early once it has done both of these.
 ENOUGH_ROWS, ENOUGH_BAGS = 500_000, 300
 
 
 class Paper:
     needs: Literal["cells", "rows", "sequences"] = "rows"
-    can: frozenset[Ability] = frozenset({"update"})
+    can: frozenset[Ability] = frozenset({"update", "backs_off"})
     keeps_data = True
     max_factors = 32
     options: Mapping[str, Option] = {
@@ -62,7 +63,7 @@ class Paper:
     def load(self, model: Model) -> Rule:
         def classes() -> Groups:
             training = model.training()
-            return Groups.of_bags(training).handed_to(training.label)
+            return Groups.of_bags(training).regrouped(training.label)
 
         words = model.vocabulary
         sizes = (len(words.factors), len(words.features), axes_used(words, model.options))
@@ -80,19 +81,22 @@ class _Training:
             Groups.of_bags(data),
             stratified_group_folds(data.label, data.cv_group, FOLDS),
         )
-        self.pooled = self.cells.handed_to(data.label * FOLDS + self.folds)
+        self.pooled = self.cells.regrouped(data.label * FOLDS + self.folds)
 
     def rule(self, without_fold: int = -1) -> Rule:
         label, fold = np.divmod(np.arange(len(self.data.vocabulary.classes) * FOLDS), FOLDS)
-        heir = np.where(fold == without_fold, -1, label)
-        return Rule(self.data.vocabulary, self.options, lambda: self.pooled.handed_to(heir))
+        new_owner = np.where(fold == without_fold, -1, label)
+        return Rule(self.data.vocabulary, self.options, lambda: self.pooled.regrouped(new_owner))
 
     def held_out(self) -> Array:
-        predicted, folds = np.full(self.data.bags, -2), np.unique(self.folds)
+        predicted, folds = np.full(self.data.bags, NOT_TRIED), np.unique(self.folds)
         for done, fold in enumerate(folds if len(folds) > 1 else [], 1):
             tested = self.folds == fold
             scores = self.rule(fold).score_cells(self.cells.take(tested[self.cells.owner]), self.data.bags)
             predicted[tested] = scores.prediction[tested]
-            if done * len(self.cells.source.order) >= ENOUGH_ROWS and (predicted > -2).sum() >= ENOUGH_BAGS:
+            if (
+                done * len(self.cells.source.order) >= ENOUGH_ROWS
+                and (predicted != NOT_TRIED).sum() >= ENOUGH_BAGS
+            ):
                 break
         return predicted

@@ -1,8 +1,6 @@
 """Cells pooled by owner and levels. The owner is a class in training, and a bag in scoring."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +11,12 @@ from fpduck.cells.merge import merge
 from fpduck.cells.moments import Moments
 from fpduck.core.arrays import Array
 from fpduck.core.codes import rank
+from fpduck.core.threads import parallel_map
 from fpduck.methods.paper import geometry
 
 Factors = tuple[int, ...]  # positions in the vocabulary
+SLICE_WORK = 2e7  # multiplications: about ten milliseconds, which repays a thread
+MOST_SLICES = 64  # several per core, so that uneven ones even out
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ class Groups:
             self.owner[at], self.codes[at], self.moments.take(at), self.source, self.cell[member], group
         )
 
-    def handed_to(self, heir: Array) -> "Groups":
-        """Each owner's groups go to its heir, as a bag's to its class. A negative heir leaves them out."""
-        return replace(self, owner=heir[self.owner]).take(heir[self.owner] >= 0)._pooled()
+    def regrouped(self, new_owner: Array) -> "Groups":
+        """Pooled by each owner's new owner, such as a bag's class. A negative one leaves the groups out."""
+        return replace(self, owner=new_owner[self.owner]).take(new_owner[self.owner] >= 0)._pooled()
 
     def acceptable(self, factors: Factors) -> "Groups":
         """The acceptable groups that these factors make."""
@@ -93,7 +94,7 @@ class Groups:
         return in_slices(
             lambda part: geometry.principal_axes(covariance[part], count),
             len(covariance),
-            200 * covariance.size,
+            200 * covariance.size,  # LAPACK's cost per entry, on small matrices
         )
 
     def _pooled(self) -> "Groups":
@@ -113,9 +114,8 @@ def matches(left: Array, right: Array) -> tuple[Array, Array]:
 
 def in_slices(function: Callable[[slice], Array], length: int, work: float) -> Array:
     """The results for consecutive slices, joined. `work`, in multiplications, says if threads would pay."""
-    slices = int(min(work // 2e7, length, 64))
+    slices = int(min(work // SLICE_WORK, length, MOST_SLICES))
     if slices < 2:
         return function(slice(None))
     bounds = np.linspace(0, length, slices + 1).astype(int)
-    with ThreadPoolExecutor(os.cpu_count()) as workers:
-        return np.concatenate(list(workers.map(function, map(slice, bounds[:-1], bounds[1:]))))
+    return np.concatenate(parallel_map(function, map(slice, bounds[:-1], bounds[1:]), most=MOST_SLICES))

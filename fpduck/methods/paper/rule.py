@@ -14,7 +14,7 @@ from fpduck.methods.paper.groups import Factors, Groups
 from fpduck.methods.paper.stage import Fingerprints, compare, decide
 from fpduck.methods.protocol import Scores
 
-CACHED_STAGES = 32
+CACHED_STAGES = 32  # a full descent through the most factors allowed
 
 
 class Rule:
@@ -52,10 +52,10 @@ class Rule:
         alpha, beta, groups = np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, np.int64)
         stage, names = np.zeros(bags, np.int64), []
         # A bag with no more rows than features can match at no stage, so it must not set off the later ones.
-        hopeful = np.bincount(cells.owner, cells.moments.n, bags) > len(self.vocabulary.features)
+        large_enough = np.bincount(cells.owner, cells.moments.n, bags) > len(self.vocabulary.features)
         factors = self.vocabulary.factor_order
         for number in range(1, self.stages + 1):
-            cells = cells.take((hopeful & (stage == 0))[cells.owner])
+            cells = cells.take((large_enough & (stage == 0))[cells.owner])
             if not len(cells.owner):
                 break
             if number > 1:

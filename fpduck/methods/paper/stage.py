@@ -69,18 +69,20 @@ class Comparison:
     beta: Array
 
 
-def compare(cells: Groups, prints: Fingerprints) -> Comparison:
+def compare(cells: Groups, fingerprints: Fingerprints) -> Comparison:
     """Of bags' acceptable cells."""
-    codes = np.concatenate([cells.codes, prints.codes])
+    codes = np.concatenate([cells.codes, fingerprints.codes])
     mine, theirs = np.split(rank(list(codes.T), len(codes))[0], [len(cells.codes)])
     known = np.isin(mine, theirs)
     cells = cells.take(known)
     cell, group = matches(mine[known], theirs)
-    distance = cells.distances(cell, group, prints.mean, prints.whitener)[:, 0]
-    alpha = (distance - prints.m[group]) / prints.s[group]
-    beta = geometry.cosines(cells.axes(prints.axes.shape[1])[cell], prints.axes[group]).mean(axis=1)
+    distance = cells.distances(cell, group, fingerprints.mean, fingerprints.whitener)[:, 0]
+    alpha = (distance - fingerprints.m[group]) / fingerprints.s[group]
+    beta = geometry.cosines(cells.axes(fingerprints.axes.shape[1])[cell], fingerprints.axes[group]).mean(
+        axis=1
+    )
 
-    bag, label = cells.owner[cell], prints.label[group]
+    bag, label = cells.owner[cell], fingerprints.label[group]
     entry, one = rank([bag, label], len(bag))
     count = np.bincount(entry)
     return Comparison(

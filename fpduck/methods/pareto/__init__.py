@@ -18,7 +18,7 @@ from fpduck.methods.pareto import levels, network
 from fpduck.methods.pareto.ensemble import NONE, Ensemble, bars, best_point, positive_class, standing
 from fpduck.methods.pareto.network import Inputs
 from fpduck.methods.pareto.readings import Scaling, fenced, history, last_readings, least_history
-from fpduck.methods.protocol import Ability, Fit, Model, Scores
+from fpduck.methods.protocol import Ability, Fit, Model, Scores, Tables
 
 GIVEAWAY = 0.9  # Theil's U
 LEAST_REACH = 0.75  # of the training bags' history, for a verdict
@@ -114,6 +114,8 @@ class Pareto:
             "encoding": table({"vector": vectors}),
             "classes": table({"bags": class_bags, "threshold": bars(class_bags, threshold)}),
         }
+        if held_out is not None:
+            held_out[_flags(values, exists, fences, _least(tables))[1]] = -1
         return Fit(tables, held_out, _notes(tables))
 
     def load(self, model: Model) -> "ParetoScorer":
@@ -129,7 +131,7 @@ class ParetoScorer:
         self.kept = [np.append(mask, False) for mask in masks]
         self.vectors = to_numpy(tables["encoding"]["vector"])
         self.fences, self.scaling = Fences.from_tables(tables), Scaling.from_table(tables["scaling"])
-        self.least = np.concatenate([to_numpy(tables["history"][name]) for name in ("readings", "ordered")])
+        self.least = _least(tables)
         self.class_bags, self.bars = (to_numpy(tables["classes"][name]) for name in ("bags", "threshold"))
         numbers = dict(zip(*(tables["networks"][name].to_pylist() for name in ("factor", "network"))))
         network_of = np.array([numbers.get(factor, NONE) for factor in (*words.factors, None)])
@@ -138,11 +140,7 @@ class ParetoScorer:
     def score(self, data: Data) -> Scores:
         own = levels.bag_levels(data, self.known)
         values, exists = last_readings(data, self.length)
-        bag = np.nonzero(exists)[0]
-        unusual, withheld = self.fences.flags(values[exists, :-1], bag, np.ones(len(bag)), data.bags)
-        # The networks have not learnt what a shorter or unordered history means, and would be sure anyway.
-        reach = (history(values, exists) / self.least).min(axis=1)
-        unusual, withheld = unusual | (reach < 1), withheld | (reach < LEAST_REACH)
+        unusual, withheld = _flags(values, exists, self.fences, self.least)
         readings = self.scaling.inputs(fenced(values, self.fences), exists)
         inputs = Inputs(readings, levels.encoded(own, self.kept, self.vectors))
         probability, models = self.ensemble.mean(inputs, levels.memberships(own, self.kept))
@@ -150,6 +148,19 @@ class ParetoScorer:
         own_scores = {"threshold": np.broadcast_to(self.bars, probability.shape), "models": models}
         first, second = best_two(order, self.class_bags > 0)
         return Scores(first, second, probability, own=own_scores, unusual=unusual, withheld=withheld)
+
+
+def _least(tables: Tables) -> Array:
+    return np.concatenate([to_numpy(tables["history"][name]) for name in ("readings", "ordered")])
+
+
+def _flags(values: Array, exists: Array, fences: Fences, least: Array) -> tuple[Array, Array]:
+    """(b,) unusual, and withheld."""
+    bag = np.nonzero(exists)[0]
+    unusual, withheld = fences.flags(values[exists, :-1], bag, np.ones(len(bag)), len(exists))
+    # The networks have not learnt what a shorter or unordered history means, and would be sure anyway.
+    reach = (history(values, exists) / least).min(axis=1)
+    return unusual | (reach < 1), withheld | (reach < LEAST_REACH)
 
 
 @dataclass(frozen=True)
