@@ -90,7 +90,7 @@ def fuzzy(con, folder):
 def pareto(con, folder):
     study = example("pareto_study")
     study.load(con, folder, 4_000)
-    fit = partial(fpduck.fit, con, "m", "training", **study.ROLES, method="pareto", options={"time": "hours"})
+    fit = partial(fpduck.fit, con, "m", "training", **study.ROLES, method="pareto", time="hours")
     wall, processor = clocks(fit)
     auc = fpduck.evaluate(con, "m", "held_out").select("auc").fetchall()[0][0]
     heading("Pareto ensemble", "seconds", "processor seconds", "held-out AUC")

@@ -84,8 +84,8 @@ def main():
     print(f"{'the default method':47}{held_out_auc(con):17.3f}", flush=True)
     for name, published, factors, kind in NETWORKS:
         # An AUC needs no threshold, and so no folds.
-        options = {"time": "hours", "factors_as": kind, "epochs": asked.epochs, "folds": 0}
-        auc = held_out_auc(con, factors=factors, method="pareto", options=options)
+        options = {"factors_as": kind, "epochs": asked.epochs, "folds": 0}
+        auc = held_out_auc(con, factors=factors, time="hours", method="pareto", options=options)
         print(f"{name:32}{published:>15}{auc:17.3f}", flush=True)
     (x, y), (new, truth) = last_readings(con, "training"), last_readings(con, "held_out")
     for name, published, learner in OTHERS:

@@ -41,14 +41,19 @@ def methods(*abilities):
 
 
 def options_for(method, **more):
-    timed = {"time": "hour"} if method_named(method).needs == "sequences" else {}
-    return {**QUICK.get(method, {}), **timed, **more}
+    return {**QUICK.get(method, {}), **more}
+
+
+def roles_for(method):
+    return {**ROLES, "time": "hour"} if method_named(method).needs == "sequences" else ROLES
 
 
 def fit(con, source, method="evidence", model="m", options=None, **roles):
     """What fp_fit returned, as a dict."""
     options = options_for(method, **(options or {}))
-    return rows_of(fpduck.fit(con, model, source, method=method, options=options, **{**ROLES, **roles}))[0]
+    return rows_of(
+        fpduck.fit(con, model, source, method=method, options=options, **roles_for(method) | roles)
+    )[0]
 
 
 def rows_of(relation):

@@ -369,7 +369,7 @@ def test_sources_that_cannot_be_fitted(con, method):
     with pytest.raises(duckdb.Error) as caught:
         con.execute(
             "CALL fp_fit('m', 't', bag := 'plant', label := 'segment', features := ['speed'], method := ?, "
-            "options := ?)",
+            "time := 'hour', options := ?)",
             [method, options_for(method, keep_versions=5)],
         )
     assert str(caught.value).endswith(message)
@@ -413,7 +413,7 @@ def test_an_empty_source_gives_no_rows(con, method):
 def test_limits_are_stated(con, method):
     wide = TRAIN[:48].join(pd.DataFrame(np.zeros((48, 1001))).add_prefix("x"))
     refused(lambda: fit(con, wide, method, features=None), "limit is 1,000")
-    many = con.sql("SELECT range plant, range segment, 0.5 speed, 0 AS hour FROM range(10001)")
+    many = con.sql("SELECT range plant, 'c' || range segment, 0.5 speed, 0 AS hour FROM range(10001)")
     refused(lambda: fit(con, many, method, factors=[], features=["speed"]), "limit is 10,000")
     if (limit := method_named(method).max_factors) < 1000:
         refused(lambda: fit(con, wide, method, factors=[f"x{at}" for at in range(limit + 1)]), f"is {limit}")

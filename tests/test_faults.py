@@ -12,7 +12,18 @@ from textwrap import dedent
 import pytest
 
 import fpduck
-from tests.plants import ROLES, column, fit, methods, options_for, plants, predict, refused, rows_of
+from tests.plants import (
+    ROLES,
+    column,
+    fit,
+    methods,
+    options_for,
+    plants,
+    predict,
+    refused,
+    roles_for,
+    rows_of,
+)
 from tests.processes import running
 
 TRAIN, NEW = plants(), plants(bags=6, seed=1, first=100)
@@ -72,7 +83,7 @@ def test_a_kill_while_the_model_is_stored_leaves_the_old_one(python, method, tmp
         Store._make_current = wait
         con = fpduck.connect(sys.argv[1])
         options = {options_for(method, keep_versions=1)}
-        fpduck.fit(con, "m", "renamed", method={method!r}, options=options, **{ROLES})
+        fpduck.fit(con, "m", "renamed", method={method!r}, options=options, **{roles_for(method)})
         """,
         tmp_path / "a.duckdb",
     )

@@ -22,7 +22,7 @@ from fpduck.stats.counts import pareto_kept
 from tests.shared_data import SHARED, shared
 
 ROLES = {"bag": "meter", "label": "faulty", "factors": ["make", "site"], "features": ["flow"]}
-QUICK = {"time": "day", "epochs": 10, "learning_rate": 0.01, "folds": 2}
+QUICK = {"epochs": 10, "learning_rate": 0.01, "folds": 2}
 
 
 def meters(count=400, seed=0):
@@ -43,7 +43,9 @@ def meters(count=400, seed=0):
 
 
 def fit(con, rows, roles=None, **options):
-    fitted = fpduck.fit(con, "m", rows, **ROLES | (roles or {}), method="pareto", options=QUICK | options)
+    fitted = fpduck.fit(
+        con, "m", rows, **ROLES | {"time": "day"} | (roles or {}), method="pareto", options=QUICK | options
+    )
     return dict(zip(fitted.columns, fitted.fetchall()[0]))
 
 
@@ -222,8 +224,10 @@ def test_the_best_roc_point_and_the_pareto_cut():
 
 
 def test_time_is_asked_for(con):
-    with pytest.raises(fpduck.Error, match="'time'"):
-        fit(con, meters(20), time=None)
+    with pytest.raises(fpduck.Error, match="time := 'column'"):
+        fit(con, meters(20), {"time": None})
+    with pytest.raises(fpduck.Error, match="out of options"):
+        fit(con, meters(20), time="day")
     with pytest.raises(fpduck.Error, match="no row has a time"):
         fit(con, meters(20).assign(day=pd.NaT))
 

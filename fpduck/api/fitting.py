@@ -51,6 +51,8 @@ def fit(
     *,
     bag: Names,
     label: str | None = None,
+    target: str | None = None,
+    time: str | None = None,
     factors: Names | None = None,
     features: Names | None = None,
     ignore: Names | None = None,

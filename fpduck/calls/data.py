@@ -24,6 +24,6 @@ def data(request: Request) -> Plan:
         receive(reading)
         return {}
 
-    time, exact = arguments.pop("time", None), bool(arguments.pop("exact_levels", False))
-    scan = replace(assign(arguments, request.columns, time), needs=needs, exact_levels=exact)
+    exact = bool(arguments.pop("exact_levels", False))
+    scan = replace(assign(arguments, request.columns), needs=needs, exact_levels=exact)
     return Plan({"done": "BOOLEAN"}, run, scan)

@@ -43,8 +43,9 @@ def fitted(
     own |= Scope.of(data, method).to_tables(data.vocabulary)
     tables = {**result.tables, **own, **(training_tables(data) if method.keeps_data else {})}
     figures = summarise(reading, result, inferred, is_balanced(choice.options))
-    summary = {"model": model, "method": choice.name, **figures}
-    return sealed(summary, replace(reading.roles, keep=()), label_type, choice.options, tables), tables
+    summary = {"model": model, "method": choice.name, "uses_time": result.uses_time, **figures}
+    roles = replace(reading.roles, keep=())
+    return sealed(summary, roles, label_type, choice.options, tables), tables
 
 
 def summarise(reading: Reading, result: Fit, inferred: frozenset[str], balanced: bool) -> Record:
@@ -61,6 +62,9 @@ def summarise(reading: Reading, result: Fit, inferred: frozenset[str], balanced:
         "bags": data.bags,
         "rows": int(rows),
         "classes": len(data.vocabulary.classes),
+        "target": roles.target,
+        "time": roles.time,
+        "split_by": roles.split_by,
         "factors": ", ".join(roles.factors),
         "features": ", ".join(roles.features),
         "ignored": ", ".join(roles.ignored),

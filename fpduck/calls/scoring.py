@@ -12,7 +12,7 @@ from fpduck.core.arrays import Array, take, to_arrow
 from fpduck.core.codes import rank
 from fpduck.methods.out_of_fold import COVERAGE, Predictions
 from fpduck.methods.protocol import Scorer, Scores
-from fpduck.schema.kinds import find
+from fpduck.schema.kinds import find, lookup
 from fpduck.schema.roles import Scan, checked
 from fpduck.store.stored import Stored
 
@@ -23,7 +23,13 @@ OK, UNKNOWN_LEVELS, MISSING_FEATURES, UNUSUAL, UNCLASSIFIED = range(len(STATUSES
 def scoring_scan(request: Request, stored: Stored, *, labelled: bool = False) -> Scan:
     """With `labelled`, rows with no label are left out, and new classes get the codes after the model's."""
     keep = find(request.arguments.get("keep"), request.columns, "keep")
-    roles = replace(stored.roles, label=stored.roles.label if labelled else None, split_by=None, keep=keep)
+    roles = replace(stored.roles, split_by=None, keep=keep)
+    if not labelled:
+        roles = replace(roles, label=None, target=None)
+    needs_time = stored.uses_time or stored.method.needs == "sequences"
+    wants_time = request.call in ("anomalies", "drift") and lookup(roles.time or "", request.columns)
+    if not (needs_time or wants_time):
+        roles = replace(roles, time=None)
     exact = stored.options["exact_levels"]
     return checked(
         Scan(roles, request.columns, (stored.method.needs,), exact_levels=exact, known=stored.vocabulary)

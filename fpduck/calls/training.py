@@ -26,6 +26,8 @@ class Choice:
 def choose(name: Any, options: Any) -> Choice:
     name = "evidence" if name is None else str(name).lower()
     method = method_named(name)
+    if isinstance(options, dict) and "time" in map(str.lower, options):
+        raise InputError("time is an argument of its own. Take it out of options, and add time := 'column'.")
     values = resolve(options, {**method.options, **COMMON})
     given = {option.lower() for option, value in (options or {}).items() if value is not None}
     return Choice(name, method, values, values["keep_versions"] if "keep_versions" in given else None)
@@ -33,25 +35,33 @@ def choose(name: Any, options: Any) -> Choice:
 
 def training_scan(request: Request, *choices: Choice) -> Scan:
     """One scan that serves all these methods."""
-    if not request.arguments.get("bag"):
+    if request.arguments.get("bag") in (None, "", []):
         raise InputError(
             f"fp_{request.call} needs bag := 'column', the column that says which thing a row is of."
         )
-    time = next(filter(None, (choice.options.get("time") for choice in choices)), None)
     scan = replace(
-        assign(request.arguments, request.columns, time),
+        assign(request.arguments, request.columns),
         needs=tuple(sorted({choice.method.needs for choice in choices})),
         max_factors=min((choice.method.max_factors for choice in choices), default=1000),
         exact_levels=any(choice.options["exact_levels"] for choice in choices),
         call=request.call,
+        trains=True,
     )
-    if scan.roles.label is None and (
+    if scan.roles.outcome is None and (
         request.call != "fit" or any("anomalies" not in choice.method.can for choice in choices)
     ):
         raise InputError(
-            f"fp_{request.call} needs label := 'column' here, the column that holds each bag's class."
+            f"fp_{request.call} needs label := 'column' here, the column that holds each bag's class, "
+            "or target := 'column' for a number."
         )
-    return checked(scan)
+    for choice in choices:
+        if scan.roles.target and "target" not in choice.method.can:
+            raise InputError(
+                f"the method '{choice.name}' predicts classes, not numbers. For a target use the method "
+                "'evidence', or cut it into classes and name those in label."
+            )
+    uses_time = any("time" in c.method.can or c.method.needs == "sequences" for c in choices)
+    return checked(scan if uses_time or request.call not in ("fit", "cross_validate") else scan.untimed())
 
 
 def left_out(reading: Reading) -> str:
@@ -68,6 +78,11 @@ def check_trainable(reading: Reading) -> None:
         raise InputError(
             f"\"{roles.label}\" has one class only, '{data.vocabulary.classes[data.label[0]]}'. Add bags of "
             "another class, or leave label out to model one population for fp_anomalies."
+        )
+    if data.target is not None and np.ptp(data.target) == 0:
+        raise InputError(
+            f'"{roles.target}" is {data.target[0]:g} in every bag, so there is nothing to predict. '
+            "Add bags with other values, or leave target out to model one population for fp_anomalies."
         )
     if not roles.factors and not roles.features:
         ignored = f" (left out: {', '.join(roles.ignored)})" if roles.ignored else ""

@@ -52,7 +52,9 @@ def update(request: Request) -> Plan:
 
     def run(reading: Reading) -> Result:
         if reading.data.bags == 0 and (lost := left_out(reading)):
-            raise InputError(f"the source has no rows to add{lost}. Fill in its bag and label.")
+            raise InputError(
+                f"the source has no rows to add{lost}. Fill in its bag, and its label or target."
+            )
         new, old = reading.data, stored.training() if stored.method.keeps_data else None
         overlap = _overlap(stored, old, new, existing)
         replaced = int(overlap.changed.sum()) if existing == "replace" else 0
@@ -84,6 +86,8 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
     place = positions(new.key, keys)
     held = place >= 0
     same = held & (labels[place] == new.label)
+    if old is not None and old.target is not None:
+        same &= old.target[place] == new.target
     relabelled = held & ~same
     if same.any() and old is not None:
         same[same] = same_rows(old.take(np.isin(np.arange(old.bags), place[same])), new.take(same))
@@ -98,7 +102,8 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
             raise InputError(f"{first}{more} is already in the model '{stored.name}' {cause}")
 
     if existing == "add":
-        refuse(relabelled, "with another label. A bag has one label: use existing := 'replace'.")
+        what = "target" if stored.roles.target else "label"
+        refuse(relabelled, f"with another {what}. A bag has one {what}: use existing := 'replace'.")
     elif existing is None:
         refuse(overlap.changed, "with other rows. Use existing := 'replace', or 'add' to keep both.")
     elif old is None:
@@ -108,7 +113,7 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
 
 def _far_off(stored: Stored, new: Data) -> list[str]:
     """Once it has learnt from bags in the wrong units, a model takes them for normal."""
-    if "robust" not in stored.method.can or stored.roles.label is None:
+    if "robust" not in stored.method.can or stored.roles.outcome is None:
         return []
     given = verdicts(stored, new)
     far = (given.status == UNUSUAL) & (given.prediction < 0) & (new.label < len(stored.vocabulary.classes))

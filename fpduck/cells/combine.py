@@ -10,6 +10,7 @@ from fpduck.cells.data import Data, Rows, Vocabulary
 from fpduck.cells.hashing import hash_rows
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import concatenate
+from fpduck.cells.series import united_series
 from fpduck.core.arrays import Array, take, to_numpy
 from fpduck.core.codes import rank, scramble
 
@@ -21,8 +22,11 @@ def positions(keys: pa.Array, among: pa.Array) -> Array:
 
 def digests(data: Data) -> Array:
     """(b,) a hash of each bag's rows, whatever their order."""
-    rows = data.rows
-    assert rows is not None
+    assert data.rows is not None
+    return _digests(data, data.rows)
+
+
+def _digests(data: Data, rows: Rows) -> Array:
     hashes = scramble(hash_rows(rows.x) + scramble(hash_rows(data.codes))[rows.cell])
     if rows.time is not None:
         hashes = scramble(hashes + hash_rows(rows.time))
@@ -48,6 +52,10 @@ def same_rows(a: Data, b: Data) -> Array:
     slack = 1e-10 * spread + 1e-14 * np.abs(np.nan_to_num(one.mean)) * np.sqrt(one.n)[:, None]
     allowed = slack[:, i] * spread[:, j] + slack[:, j] * spread[:, i]
     equal &= (np.abs(one.scatter - other.scatter) <= allowed).all(axis=1)
+    if a.series is not None and b.series is not None:
+        in_a, in_b = (Rows(s.cell, s.x, s.weight, s.time) for s in (a.series, b.series))
+        alike &= _digests(a, in_a) == _digests(b, in_b)
+        alike &= np.isclose(a.series.end, b.series.end, 0, 0, equal_nan=True)
     return alike & (np.bincount(a.bag[at_a], ~equal, a.bags) == 0)
 
 
@@ -57,22 +65,27 @@ def unite(old: Data, new: Data) -> Data:
     distinct = keys.unique()
     key = take(distinct, to_numpy(pc.sort_indices(distinct)).astype(np.int64))
     place = positions(keys, key)
-    label, unit = np.empty(len(key), np.int64), np.empty(len(key), np.uint64)
-    label[place], unit[place] = (
-        np.concatenate([old.label, new.label]),
-        np.concatenate([old.cv_group, new.cv_group]),
-    )
-    bag = place[np.concatenate([old.bag, new.bag + old.bags])]
-    moments = rows = None
+    latest = np.empty(len(key), np.int64)
+    latest[place] = np.arange(len(place))
+
+    def per_bag(name: str) -> Array:
+        return np.concatenate([getattr(old, name), getattr(new, name)])[latest]
+
+    bag, codes = place[np.concatenate([old.bag, new.bag + old.bags])], np.concatenate([old.codes, new.codes])
+    data = Data(new.vocabulary, key, per_bag("label"), per_bag("cv_group"), bag, codes)
+    if old.target is not None:
+        data = replace(data, target=per_bag("target"))
     if old.moments is not None and new.moments is not None:
-        moments = concatenate([old.moments, new.moments])
+        data = replace(data, moments=concatenate([old.moments, new.moments]))
     if old.rows is not None and new.rows is not None:
-        both = (vars(old.rows), vars(replace(new.rows, cell=new.rows.cell + len(old.bag))))
-        rows = Rows(
-            **{name: np.concatenate([r[name] for r in both]) for name, v in both[0].items() if v is not None}
+        data = replace(
+            data, rows=Rows.joined([old.rows, replace(new.rows, cell=new.rows.cell + len(old.bag))])
         )
-    codes = np.concatenate([old.codes, new.codes])
-    return _regrouped(Data(new.vocabulary, key, label, unit, bag, codes, moments, rows))
+    data, cell = _regrouped(data)
+    if old.series is None or new.series is None:
+        return data
+    parts = [old.series, replace(new.series, cell=new.series.cell + len(old.bag))]
+    return replace(data, series=united_series(data, parts, place, cell))
 
 
 def renumbered(data: Data, levels: list[list[int]], classes: list[int]) -> Data:
@@ -92,14 +105,19 @@ def renumbered(data: Data, levels: list[list[int]], classes: list[int]) -> Data:
         classes=tuple(words.classes[code] for code in classes),
     )
     label = new_codes(classes, len(words.classes))[data.label].astype(np.int64)
-    return _regrouped(replace(data, vocabulary=vocabulary, label=label, codes=codes))
+    return _regrouped(replace(data, vocabulary=vocabulary, label=label, codes=codes))[0]
 
 
-def _regrouped(data: Data) -> Data:
-    """Cells sorted again, and merged where they have the same bag and levels."""
+def _regrouped(data: Data) -> tuple[Data, Array]:
+    """Cells sorted again, and merged where they have the same bag and levels; and each one's new index."""
     cell, example = rank([data.bag, *data.codes.T], len(data.bag))
     if np.array_equal(cell, np.arange(len(cell))):
-        return data
-    moments = None if data.moments is None else merge(data.moments, cell, len(example))
-    rows = None if data.rows is None else replace(data.rows, cell=cell[data.rows.cell])
-    return replace(data, bag=data.bag[example], codes=data.codes[example], moments=moments, rows=rows)
+        return data, cell
+    return replace(
+        data,
+        bag=data.bag[example],
+        codes=data.codes[example],
+        moments=None if data.moments is None else merge(data.moments, cell, len(example)),
+        rows=None if data.rows is None else replace(data.rows, cell=cell[data.rows.cell]),
+        series=None if data.series is None else replace(data.series, cell=cell[data.series.cell]),
+    ), cell

@@ -1,5 +1,6 @@
 """A source after the checks: what every method fits on and scores."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,10 +18,18 @@ class Rows:
     cell: Array  # (n,) index of the row's cell
     x: Array  # (n, d) NaN where missing, never infinite
     weight: Array  # (n,) multiplicity, a whole number of at least 1, as a float
-    time: Array | None = None  # (n,) for methods that need sequences; seconds if the column is a date
+    time: Array | None = None  # (n,) where there is a `time`; seconds if the column is a date
 
     def take(self, at: Array) -> "Rows":
-        return Rows(self.cell[at], self.x[at], self.weight[at], None if self.time is None else self.time[at])
+        time = None if self.time is None else self.time[at]
+        return Rows(self.cell[at], self.x.take(at, axis=0), self.weight[at], time)
+
+    @staticmethod
+    def joined(parts: list["Rows"]) -> "Rows":
+        if len(filled := [part for part in parts if len(part.cell)] or parts[:1]) == 1:
+            return filled[0]
+        names = [name for name in vars(parts[0]) if all(vars(part)[name] is not None for part in filled)]
+        return Rows(**{name: np.concatenate([vars(part)[name] for part in filled]) for name in names})
 
     def canonical(self) -> "Rows":
         """Sorted by cell, time and values, equal rows merged: the same however the source spelt them out."""
@@ -103,7 +112,7 @@ class Data:
     moments: Moments | None = None  # for methods that need cells
     rows: Rows | None = None  # for methods that need rows or sequences
     target: Array | None = None  # (b,) the number to predict, in place of a label
-    series: Series | None = None  # beside the moments, where there is a `time`
+    series: Series | None = None  # where there is a `time`; without the moments, it has no features
 
     @property
     def bags(self) -> int:
@@ -142,6 +151,18 @@ class Data:
         if len(self.bag) == self.bags:
             return values.astype(float)
         return np.add.reduceat(values, np.searchsorted(self.bag, np.arange(self.bags)), axis=0, dtype=float)
+
+    def with_features(self, names: Collection[str]) -> "Data":
+        """Without the other features. For data that has no series yet."""
+        features = self.vocabulary.features
+        if len(kept := np.flatnonzero([name in names for name in features])) == len(features):
+            return self
+        return replace(
+            self,
+            vocabulary=replace(self.vocabulary, features=tuple(features[at] for at in kept)),
+            moments=None if self.moments is None else self.moments.of_features(kept),
+            rows=None if self.rows is None else replace(self.rows, x=self.rows.x.take(kept, axis=1)),
+        )
 
     def take(self, bags: Array) -> "Data":
         """The bags where this (b,) mask is true."""

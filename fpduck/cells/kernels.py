@@ -19,17 +19,17 @@ AHEAD = 24  # rows between asking memory for one and needing it
 LARGEST_SQUARE = LARGEST_VALUE**2
 
 # These allocate nothing, and counting references to their arrays would cost more than their work.
-_step = njit(nogil=True, _nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
+inlined = njit(nogil=True, _nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
 
 
-@_step
+@inlined
 def _at(block: int, d: int, i: int) -> np.uint64:
     return np.uint64(1 + block * d + i)  # unsigned, so that no test for a negative index is compiled
 
 
 @njit(cache=True, nogil=True)
-def _sort(cell: Array, cells: int) -> tuple[Array, Array]:
-    """A counting sort: the rows in the order of their cells, and where each cell's begin."""
+def counting_sort(cell: Array, cells: int) -> tuple[Array, Array]:
+    """The rows in the order of their cells, and where each cell's begin."""
     bounds = np.zeros(cells + 2, np.int32)
     for c in cell:
         bounds[c + 2] += 1
@@ -47,7 +47,7 @@ def add_rows(
     cell: Array, x: Array, weight: Array, first: int, state: Array, gap_slot: Array, gaps: Array, used: int
 ) -> tuple[int, int]:
     """Adds the rows of the cells from `first` on. Stops, at the cell that it returns, when `gaps` is full."""
-    order, bounds = _sort(cell, len(state))
+    order, bounds = counting_sort(cell, len(state))
     d = x.shape[1]
     width = (d + LANES - 1) // LANES * LANES
     block, weighted, w = np.zeros((BLOCK, width)), np.zeros((BLOCK, width)), np.ones(BLOCK)
@@ -68,7 +68,7 @@ def add_rows(
     return len(state), used
 
 
-@_step
+@inlined
 def _gather(x: Array, weight: Array, order: Array, start: int, m: int, block: Array, w: Array) -> None:
     d, width = x.shape[1], block.shape[1]
     for r in range(m):
@@ -85,7 +85,7 @@ def _gather(x: Array, weight: Array, order: Array, start: int, m: int, block: Ar
                 block[r, i] = x[row, i]
 
 
-@_step
+@inlined
 def _add_features(
     state: Array, c: int, d: int, m: int, block: Array, w: Array, weighted: Array, found: Array
 ) -> bool:
@@ -130,7 +130,7 @@ def _add_features(
     return complete
 
 
-@_step
+@inlined
 def _add_products(state: Array, c: int, d: int, m: int, block: Array, weighted: Array, tile: Array) -> None:
     """In tiles of four features by eight, whose sums stay in registers."""
     for i in range(0, d, 4):
@@ -156,7 +156,7 @@ def _add_products(state: Array, c: int, d: int, m: int, block: Array, weighted: 
                         state[c, _at(PRODUCTS, d, line + b)] += tile[np.uint64(a - i), np.uint64(b - j)]
 
 
-@_step
+@inlined
 def _add_gaps(
     gaps: Array, g: int, x: Array, order: Array, start: int, m: int, weighted: Array, w: Array, lacking: Array
 ) -> None:

@@ -56,6 +56,19 @@ class Moments:
         gaps = Gaps(ragged, self.gaps.pairs[slot[ragged]], self.gaps.sums[slot[ragged]])
         return Moments(**{name: getattr(self, name).take(cells, axis=0) for name in STATISTICS}, gaps=gaps)
 
+    def of_features(self, kept: Array) -> "Moments":
+        """`kept` is ascending."""
+        i, j = np.triu_indices(self.mean.shape[1])
+        scatter = self.scatter.compress(np.isin(i, kept) & np.isin(j, kept), axis=1)
+        measured, mean, low, high = (
+            v.take(kept, axis=1) for v in (self.measured, self.mean, self.low, self.high)
+        )
+        ragged = np.count_nonzero(measured % self.n[:, None], axis=1)[self.gaps.cell] > 0
+        pairs, sums = (
+            v[ragged].take(kept, axis=1).take(kept, axis=2) for v in (self.gaps.pairs, self.gaps.sums)
+        )
+        return Moments(self.n, measured, mean, scatter, low, high, Gaps(self.gaps.cell[ragged], pairs, sums))
+
     def gap_slots(self) -> Array:
         """(c,) each cell's place in `gaps`, or -1."""
         slot = np.full(len(self), -1)

@@ -46,7 +46,17 @@ class _Batch:
 class Collector:
     """Each distinct hash of keys gets a slot. Which cell a slot stands for is told only at the end."""
 
-    def __init__(self, layout: Layout, needs: Collection[str], watch: Callable[[Array], None]) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        needs: Collection[str],
+        watch: Callable[[Array], None],
+        ranged: Collection[str] = (),
+    ) -> None:
+        self.ranges = {
+            name: np.zeros((2, 0)) for name in ranged
+        }  # of these extras: each slot's least and greatest
+        self.kept_extra: dict[str, Array] = {}  # beside what `rows` returned
         self._layout, self._features, self._watch = layout, layout.features, watch
         self._numbering = Numbering()
         self._cells = Accumulator(layout.features) if "cells" in needs else None
@@ -55,8 +65,8 @@ class Collector:
         self._filling = [_Batch(layout.features, 0)]
         self._room, self._counting, self._adding = Semaphore(MAX_FILLING), Lock(), Lock()
 
-    def add(self, chunk: pa.StructArray, extra: dict[str, Array]) -> Array | None:
-        """`extra` may hold weight and time. Returns any new slots, at their first rows, and -1 elsewhere."""
+    def add(self, chunk: pa.StructArray, extra: dict[str, Array], tell_slots: bool = False) -> Array | None:
+        """Returns any new slots, at their first rows. Other rows get -1, or with `tell_slots` -2 - slot."""
         rows = len(chunk)
         with self._room:
             batch = self._batch_for(rows)
@@ -64,6 +74,9 @@ class Collector:
             hashes = self._layout.read(chunk, batch.x[place])
             with self._counting:
                 new = self._numbering.number(hashes, batch.slot[place])
+            if tell_slots:
+                others = -2 - batch.slot[place]
+                new = others if new is None else np.where(new >= 0, new, others)
             batch.advance(rows, extra)
             self._filling.append(batch)
         return new
@@ -90,6 +103,12 @@ class Collector:
         with self._adding:
             slot, x, count = batch.slot[: batch.used], batch.x[: batch.used], self._numbering.count
             self._watch(x)
+            for name, known in self.ranges.items():
+                unseen = np.tile([[np.inf], [-np.inf]], count - known.shape[1])
+                self.ranges[name] = low, high = np.hstack([known, unseen])
+                if (values := batch.filled(name)) is not None:
+                    np.fmin.at(low, slot, values)
+                    np.fmax.at(high, slot, values)
             if self._cells is not None:
                 what = f"{count:,} cells of {self._features} features"
                 require_memory(
@@ -130,5 +149,9 @@ class Collector:
         }
         x = np.concatenate([batch.x[: batch.used] for batch in batches])
         cells = np.concatenate([cell_of[batch.slot[: batch.used]] for batch in batches])
-        rows = Rows(cells, x, extra["weight"] if "weight" in extra else np.ones(len(x)), extra.get("time"))
-        return rows if len(slot) == len(cell_of) else rows.take(np.flatnonzero(rows.cell >= 0))
+        rows = Rows(cells, x, extra.pop("weight") if "weight" in extra else np.ones(len(x)))
+        if len(slot) < len(cell_of):
+            used = np.flatnonzero(cells >= 0)
+            rows, extra = rows.take(used), {name: values[used] for name, values in extra.items()}
+        self.kept_extra = extra
+        return rows

@@ -61,11 +61,10 @@ def _file_sql(request: Request, path: str) -> str:
     arguments = request.arguments
     keys = [name for argument in _KEY_ARGUMENTS for name in names(arguments.get(argument), argument)]
     numbers = list(names(arguments.get("features"), "features"))
-    if isinstance(options := arguments.get("options"), dict):
-        numbers += names(options.get("time"), "the option time")
+    numbers += [name for argument in ("time", "target") for name in names(arguments.get(argument), argument)]
     if "model" in arguments and request.call != "fit":
         roles = request.model().roles
         keys += [*roles.bag, *roles.factors, *filter(None, [roles.label, roles.split_by])]
-        numbers += [*roles.features, *filter(None, [roles.time])]
+        numbers += [*roles.features, *filter(None, [roles.time, roles.target])]
     with request.cursor() as cursor:
         return f"({files.relation_sql(cursor, path, text=keys, names=keys + numbers)})"

@@ -114,7 +114,7 @@ class Watcher(Protocol):
 
 
 class Method(Protocol):
-    """A class with no state. With sequences, the option `time` names the column that orders the rows."""
+    """A class with no state. Sequences are rows with their time."""
 
     needs: Literal["cells", "rows", "sequences"]
     can: frozenset[Ability]

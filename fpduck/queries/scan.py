@@ -2,13 +2,18 @@
 
 Python takes the rows in as they stream by, and tells which are the first with their keys. The query
 keeps those alone, so it needs no GROUP BY, and the result can have the keys in their own types.
+
+With a time it keeps all rows, in DuckDB's buffers, which spill to disk. Once Python knows their cells, it
+gets them again, sorted by bag if it could not hold them all. The source itself is read only once.
 """
 
 import re
+from collections.abc import Sequence
 
 from fpduck.core.errors import PREFIX
 from fpduck.core.sql import literal, quote
 from fpduck.schema.inference import SAMPLE_ROWS
+from fpduck.schema.intake import BY_BAG, IN_ANY_ORDER, extra_fields
 from fpduck.schema.kinds import kind
 from fpduck.schema.reading import key_columns
 from fpduck.schema.roles import Scan
@@ -91,23 +96,39 @@ def _spelt_out(scan: Scan, names: list[str]) -> str:
     return f"CASE WHEN {' OR '.join(long)} THEN concat({texts}) END" if doubtful else "NULL::VARCHAR"
 
 
-def row_sql(scan: Scan) -> str:
-    """A struct, in the order of `cells.chunks.Layout`."""
+def _numbers(scan: Scan) -> dict[str, str]:
+    """A row's features and its `extra_fields`."""
 
     def number(name: str) -> str:
         return as_number(scan.column(name), scan.type_of(name))
 
-    names = key_columns(scan.roles)
-    fields = {
-        "hash": f"hash({', '.join(_hashable(scan, name) for name in names) or 0})",
-        "text": _spelt_out(scan, names),
-        **{f"x{at}": number(name) for at, name in enumerate(scan.features)},
-    }
+    fields = {f"x{at}": number(name) for at, name in enumerate(scan.features)}
     if scan.multiplicity:
         fields["weight"] = f"coalesce({number(scan.multiplicity)}, 1)"
-    if scan.roles.time:
-        fields["time"] = _as_time(scan.column(scan.roles.time), scan.type_of(scan.roles.time))
+    for at, name in enumerate(scan.times):
+        fields[f"time{at}"] = _as_time(scan.column(name), scan.type_of(name))
+    if "dated" in extra_fields(scan):
+        text = _trimmed(scan.column(scan.times[0]))
+        fields["dated"] = f"({text} IS NOT NULL AND try_cast({text} AS DOUBLE) IS NULL)::DOUBLE"
+    return fields
+
+
+def _struct(fields: dict[str, str]) -> str:
     return "{" + ", ".join(f"'{name}': {value}" for name, value in fields.items()) + "}"
+
+
+def _hash(scan: Scan, names: Sequence[str]) -> str:
+    return f"hash({', '.join(_hashable(scan, name) for name in names) or 0})"
+
+
+def row_sql(scan: Scan) -> str:
+    """A struct, in the order of `cells.chunks.Layout`."""
+    names = key_columns(scan.roles)
+    return _struct({"hash": _hash(scan, names), "text": _spelt_out(scan, names), **_numbers(scan)})
+
+
+def _feed(run: str, value: str) -> str:
+    return f"coalesce(__fp_feed({run}, {value}), error(__fp_refusal({run})))"
 
 
 def _opening(token: int, scan: Scan, source: str) -> str:
@@ -124,15 +145,40 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
     names = key_columns(scan.roles)
     keys = "".join(f", {_key(scan, name)} AS k{at}" for at, name in enumerate(names))
     uses = "".join(f", run.use[{at + 1}] AS use_{at}" for at in range(len(scan.guessed_text)))
-    texts = "".join(f", 'k{at}': {as_text(f'k{at}', scan.type_of(name))}" for at, name in enumerate(names))
-    slot = f"coalesce(__fp_feed(__fp_run.id, {row_sql(scan)}), error(__fp_refusal(__fp_run.id)))"
-    return {
+    texts = {f"k{at}": as_text(f"k{at}", scan.type_of(name)) for at, name in enumerate(names)}
+    listed = f"list({_struct({'entry': 'entry', **texts})})"
+    fed = f"SELECT {_feed('__fp_run.id', row_sql(scan))} AS entry{keys}"
+    steps = {
         "__fp_opened": _opening(token, scan, source),
         "__fp_run": f"SELECT run.id{uses} FROM __fp_opened WHERE error(run.refusal) IS NULL",
-        "__fp_cells": f"""
-            FROM (SELECT {slot} AS entry{keys} FROM {source} AS __fp_source, __fp_run)
-            WHERE entry >= 0""",
-        "__fp_answer": f"""
-            SELECT __fp_finish((SELECT id FROM __fp_run), list({{'entry': entry{texts}}})) AS answer
-            FROM __fp_cells""",
+    }
+    if not scan.reads_twice:
+        return steps | {
+            "__fp_cells": f"FROM ({fed} FROM {source} AS __fp_source, __fp_run) WHERE entry >= 0",
+            "__fp_answer": f"""
+                SELECT __fp_finish((SELECT id FROM __fp_run), {listed}) AS answer FROM __fp_cells""",
+        }
+    numbers = {"bag": _hash(scan, scan.roles.bag), **_numbers(scan)}
+    first_keys = "".join(f", CASE WHEN entry >= 0 THEN {name} END AS {name}" for name in texts)
+    slot = "(CASE WHEN entry >= 0 THEN entry ELSE -2 - entry END)::UBIGINT"
+    again = _struct(
+        {"hash": slot, "text": "NULL::VARCHAR", **{name: name for name in numbers if name != "bag"}}
+    )
+    kept = f"SELECT entry, {', '.join(numbers)} FROM __fp_rows WHERE (SELECT wanted FROM __fp_keyed) ="
+    return steps | {
+        "__fp_rows": f"""
+            SELECT entry, {", ".join(numbers)}{first_keys}
+            FROM ({fed}, {", ".join(f"{value} AS {name}" for name, value in numbers.items())}
+                  FROM {source} AS __fp_source, __fp_run)
+            WHERE entry <> -1""",
+        "__fp_cells": f"SELECT {', '.join(['entry', *texts])} FROM __fp_rows WHERE entry >= 0",
+        "__fp_keys": f"SELECT (SELECT id FROM __fp_run) AS id, {listed} AS keys FROM __fp_cells",
+        "__fp_keyed": f"SELECT {_feed('id', _struct({'keys': 'keys'}))} AS wanted FROM __fp_keys",
+        "__fp_fed": f"""
+            SELECT count({_feed("id", again)}) AS fed
+            FROM ({kept} {IN_ANY_ORDER} UNION ALL ({kept} {BY_BAG} ORDER BY bag)), __fp_run""",
+        # The id is made to depend on the last two steps, so that they are run, and run first.
+        "__fp_answer": """
+            SELECT __fp_finish(CASE WHEN fed + wanted >= 0 THEN id END, keys) AS answer
+            FROM __fp_keys, __fp_keyed, __fp_fed""",
     }

@@ -18,6 +18,7 @@ def report(
     *,
     bag: Names,
     label: str,
+    time: str | None = None,
     factors: Names | None = None,
     features: Names | None = None,
     ignore: Names | None = None,
@@ -43,9 +44,7 @@ def report(
         if not isinstance(number, int) or number < low:
             raise InputError(f"{argument} must be a whole number from {low} up, not {number!r}.")
     roles = {"bag": bag, "label": label, "factors": factors, "features": features}
-    reading_options = {
-        name: value for name in ("time", "exact_levels") if (value := choice.options.get(name))
-    }
+    reading_options = {"time": time, "exact_levels": choice.options["exact_levels"]}
     needs = sorted({"cells", choice.method.needs})
     reading = api.reading(
         con, source, needs=needs, **roles, ignore=ignore, split_by=split_by, **reading_options

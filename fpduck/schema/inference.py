@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fpduck.cells.data import Data
+from fpduck.cells.moments import Moments
 from fpduck.core.arrays import Array
 from fpduck.core.codes import rank
 from fpduck.core.errors import InputError, first_few
@@ -15,7 +16,7 @@ from fpduck.core.limits import MAX_INFERRED_LEVELS
 from fpduck.core.sql import literal
 from fpduck.schema.kinds import kind
 from fpduck.schema.levels import Coded, spellings
-from fpduck.schema.roles import CATEGORICAL, AmbiguousColumns, Roles, Scan
+from fpduck.schema.roles import AmbiguousColumns, Roles, Scan
 
 # Enough rows to show too many levels, so that such a column is dropped before it splits every cell.
 SAMPLE_ROWS = 2 * MAX_INFERRED_LEVELS
@@ -80,6 +81,8 @@ def is_private(level: Coded, bag: Array, rows: Array) -> bool:
 def refuse_label_aliases(scan: Scan, data: Data) -> None:
     """Refuses an inferred column whose values and the classes stand for each other."""
     words = data.vocabulary
+    if data.target is not None and data.moments is not None and "features" in scan.inferred:
+        _refuse_target_aliases(scan, data.target[data.bag], data.moments, words.features)
     label = data.label[data.bag]
     if len(words.classes) < 2 or data.bags == len(words.classes):
         return
@@ -103,6 +106,15 @@ def refuse_label_aliases(scan: Scan, data: Data) -> None:
             _refuse_alias(name, scan)
 
 
+def _refuse_target_aliases(scan: Scan, target: Array, cells: Moments, features: tuple[str, ...]) -> None:
+    """Refuses a feature that is the target, perhaps in other units."""
+    for at in np.flatnonzero((cells.low == cells.high).all(axis=0)):
+        values = cells.low[:, at]
+        varied = len(np.unique(target)) > 2 and np.ptp(values) > 0  # any two points lie on a line
+        if varied and abs(np.corrcoef(values, target)[0, 1]) > 1 - 1e-12:
+            _refuse_alias(features[at], scan)
+
+
 def _stand_for_each_other(values: Array, label: Array, classes: int) -> bool:
     value_of = np.full(classes, np.nan)
     for part in (slice(1000), slice(None)):  # most columns are cleared by their first values
@@ -114,8 +126,9 @@ def _stand_for_each_other(values: Array, label: Array, classes: int) -> bool:
 
 
 def _refuse_alias(name: str, scan: Scan) -> None:
+    what = 'target "{}" in disguise' if scan.roles.target else 'label "{}" under other names'
     raise InputError(
-        f'"{name}" is the label "{scan.roles.label}" under other names, so a model would learn nothing else. '
+        f'"{name}" is the {what.format(scan.roles.outcome)}, so a model would learn nothing else. '
         f"Leave it out with ignore := {literal([name])}."
     )
 
@@ -163,7 +176,7 @@ class WholeNumbers:
     def refuse_codes(self, roles: Roles, data: Data) -> None:
         seen = {}
         for at in self._values:
-            if len(distinct := self._distinct(at)):
+            if self._scan.features[at] in roles.features and len(distinct := self._distinct(at)):
                 seen[self._scan.features[at]] = (len(distinct), np.ptp(distinct), at in self._repeats)
         # With no label to name, one of the codes may be it.
         unfit = steady_columns(data) if seen and self._scan.call == "archetypoids" else ()
@@ -193,12 +206,7 @@ def _ambiguous(
 ) -> AmbiguousColumns:
     factors = [name for name in scan.columns if name in (*roles.factors, *codes) and name not in unfit]
     features = [name for name in roles.features if name not in codes + ids]
-    given = {**scan.arguments, "factors": factors, "features": features}
-    given.pop(CATEGORICAL, None)
-    positional = [literal(given.pop(name)) for name in ("model", "source") if name in given]
-    named = [f"{name} := {literal(value)}" for name, value in given.items() if value is not None]
-    verb = "CALL" if scan.call in ("fit", "views") else "FROM"
-    call = f"{verb} fp_{scan.call}({', '.join(positional + named)})"
+    call = scan.call_with(factors=factors, features=features)
     shown = first_few((f'"{name}"' for name in codes + ids), 5)
     cause = (
         f"the whole numbers in {shown} may be codes, ids or measurements, and a wrong guess spoils the model."

@@ -1,18 +1,36 @@
-"""One pass over one source: checks the rows as they come, and hands them to the collector."""
+"""Reads one source: checks the rows as they come, and hands them to the collector.
+
+With a time, the query keeps the rows and hands them over again once their cells are known. Each bag can
+then be put in order as soon as it is whole.
+"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from fpduck.cells.chunks import Layout
+from fpduck.cells.data import Rows
+from fpduck.cells.series import SeriesBuilder
 from fpduck.cells.stream import Collector
 from fpduck.core import progress
-from fpduck.core.arrays import Array, to_numpy
+from fpduck.core.arrays import Array, to_arrow, to_numpy
 from fpduck.core.errors import InputError
-from fpduck.schema import inference
-from fpduck.schema.reading import Keys, Reading, assemble
+from fpduck.schema import inference, times
+from fpduck.schema.kinds import kind
+from fpduck.schema.reading import Keys, Reading, assemble, key_columns, series_builder
 from fpduck.schema.roles import Scan, check_factor_count
+
+# What `feed` tells the query, once the keys are in, about the rows that it has kept.
+NOT_WANTED, IN_ANY_ORDER, BY_BAG = range(3)
+
+
+def extra_fields(scan: Scan) -> list[str]:
+    """The fields of a row that follow its features."""
+    is_text = scan.roles.time and kind(scan.type_of(scan.roles.time)) in ("text", "category")
+    timed = [f"time{at}" for at in range(len(scan.times))]
+    return ["weight"] * bool(scan.multiplicity) + timed + ["dated"] * bool(is_text)
 
 
 class Intake:
@@ -24,25 +42,94 @@ class Intake:
                 scan.roles.without(self._ruled_out(sample or {}, firmly=True)), scan.max_factors
             )
         self._whole_numbers = inference.WholeNumbers(scan)
-        self._extra = ["weight"] * bool(scan.multiplicity) + ["time"] * bool(scan.roles.time)
+        self._extra = extra_fields(scan)
+        self._times = {name: f"time{at}" for at, name in enumerate(scan.times)}  # those that may still be
+        self._has_dates = False
         self._progress = progress.bar("reading", unit="rows")
-        layout = Layout(len(scan.features), len(self._extra))
-        self.collector = Collector(layout, scan.needs, self._see)
+        self._layout = Layout(len(scan.features), len(self._extra))
+        ranged = () if scan.roles.time else tuple(self._times.values())
+        self.collector = Collector(self._layout, scan.needs, self._see, ranged)
+        self._reading: Reading | None = None
+        self._series: SeriesBuilder | None = None
 
     def feed(self, chunk: pa.StructArray) -> Array | None:
-        """Takes what `row_sql` makes. Returns what `Collector.add` does: the first rows with their keys."""
+        """Takes what `queries.scan` makes: rows; and if it keeps them, then their keys, and the rows again.
+
+        A row that is the first with its keys gets their slot. Another gets -2 - slot if the query is to
+        keep it, or else -1. None is -1 for all.
+        """
+        if chunk.type[0].name == "keys":
+            return self._take_keys(to_arrow(chunk.field(0)).flatten())
         extra = {name: to_numpy(chunk.field(name)) for name in self._extra}
+        if self._reading is not None:
+            self._take_again(chunk, extra)
+            return None
         if "weight" in extra:
             self._check_multiplicities(extra["weight"])
-        return self.collector.add(chunk, extra)
+        self._has_dates |= "dated" in extra and bool((extra["dated"] > 0).any())
+        if not self.scan.roles.time:
+            self._rule_out_times(extra)
+        return self.collector.add(chunk, extra, tell_slots=self.scan.reads_twice and bool(self._times))
 
     def finish(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
         """Given each slot's keys as text."""
-        rows = self.collector.close()
+        reading = self._reading or self._assembled(slot, texts)
+        series, self._series, self._reading = self._series, None, None
+        return replace(reading, data=replace(reading.data, series=series.finish())) if series else reading
+
+    def _take_keys(self, keys: pa.StructArray) -> Array:
+        texts = {name: to_arrow(keys.field(f"k{at}")) for at, name in enumerate(key_columns(self.scan.roles))}
+        self._reading = self._assembled(to_numpy(keys.field("entry")), texts)
+        order = NOT_WANTED if not self._series else BY_BAG if self._series.wants_rows_by_bag else IN_ANY_ORDER
+        return np.array([order])
+
+    def _take_again(self, chunk: pa.StructArray, extra: dict[str, Array]) -> None:
+        assert self._series is not None
+        x = np.empty((len(chunk), len(self.scan.features)))
+        cell = self._cell_of_slot[self._layout.read(chunk, x).view(np.int64)]
+        weight = extra["weight"].copy() if "weight" in extra else np.ones(len(x))
+        x = x if len(self._features) == x.shape[1] else x.take(self._features, axis=1)
+        rows, used = Rows(cell, x, weight, extra[self._time].copy()), (cell >= 0) & (weight > 0)
+        self._series.add(rows if used.all() else rows.take(np.flatnonzero(used)))
+
+    def _assembled(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
+        scan, rows = self.scan, self.collector.close()
         self._progress.close()
-        reading = assemble(self.scan, Keys(texts, slot, rows[slot]), self.collector, self.dropped)
+        keys = Keys(texts, slot, rows[slot])
+        reading = assemble(scan, keys, self.collector, self.dropped)
+        if self._times and not scan.roles.time:
+            reading = self._with_inferred_time(reading, slot)
         self._whole_numbers.refuse_codes(reading.roles, reading.data)
-        return reading
+        if (time := reading.roles.time) is None:
+            return reading
+        data, self._time = reading.data, self._times[time]
+        self._series = series_builder(scan, reading, texts, self._has_dates)
+        if data.rows is None:
+            self._features = np.flatnonzero(np.isin(scan.features, data.vocabulary.features))
+            self._cell_of_slot = np.empty(len(slot), np.int64)
+            self._cell_of_slot[slot] = reading.cell
+            return reading
+        timed = replace(data.rows, time=self.collector.kept_extra.get(self._time, np.zeros(0)))
+        self._series.add(timed if data.moments is not None else replace(timed, x=timed.x[:, :0]))
+        return replace(reading, data=replace(data, rows=timed))
+
+    def _rule_out_times(self, extra: dict[str, Array]) -> None:
+        """So that a feature such as `cycle_time` does not make the query keep all rows."""
+        for name, field in list(self._times.items()):
+            known = extra[field][np.isfinite(extra[field])]
+            if len(known) and not times.is_calendar(self.scan, name, known.min(), known.max()):
+                self._times.pop(name, None)
+
+    def _with_inferred_time(self, reading: Reading, slot: Array) -> Reading:
+        used = reading.cell >= 0
+        calendars, varying = [], []
+        for name, field in self._times.items():
+            low, high = self.collector.ranges[field][:, slot[used]]
+            if times.is_calendar(self.scan, name, low.min(initial=np.inf), high.max(initial=-np.inf)):
+                calendars.append(name)
+                varying += [name] * times.varies_within_bags(reading.data, reading.cell[used], low, high)
+        roles = times.with_time(reading.roles, calendars, varying)
+        return replace(reading, roles=roles, data=reading.data.with_features(roles.features))
 
     def _ruled_out(self, sample: Mapping[str, pa.Array], firmly: bool) -> tuple[str, ...]:
         """The inferred factors that are none. `firmly` takes the sample for the whole source."""

@@ -35,6 +35,11 @@ def is_number(sql_type: str) -> bool:
     return kind(sql_type) in NUMBERS
 
 
+def is_instant(sql_type: str) -> bool:
+    """A date or a timestamp, as against a time of day or an interval."""
+    return kind(sql_type) == "date" and sql_type.startswith(("DATE", "TIMESTAMP"))
+
+
 def names(value: Any, argument: str) -> tuple[str, ...]:
     """An argument that is one name, a list of them, or absent."""
     listed = [] if value is None else value if isinstance(value, list | tuple) else [value]

@@ -1,6 +1,6 @@
 """A source's keys and collected rows, checked and put together as `Data`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,14 +11,16 @@ import pyarrow.compute as pc
 from fpduck.cells.data import Data, Rows, Vocabulary
 from fpduck.cells.hashing import hash_texts
 from fpduck.cells.moments import Moments
+from fpduck.cells.series import SeriesBuilder
 from fpduck.core.arrays import Array, take, to_arrow, to_numpy
 from fpduck.core.codes import rank
-from fpduck.core.errors import InputError, LimitError
-from fpduck.core.limits import MAX_CLASSES
+from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
-from fpduck.schema import inference
-from fpduck.schema.levels import Coded, Level, encode, spellings
-from fpduck.schema.roles import Roles, Scan, by_name, check_factor_count
+from fpduck.schema import inference, times
+from fpduck.schema.kinds import kind, lookup
+from fpduck.schema.levels import Coded, encode, spellings
+from fpduck.schema.outcomes import encode_label, target_values
+from fpduck.schema.roles import AS_OF, Roles, Scan, by_name, check_factor_count
 
 SEPARATOR = "\x1f"
 
@@ -35,7 +37,7 @@ class Collected(Protocol):
 class Keys:
     """One entry per slot."""
 
-    texts: Mapping[str, pa.Array]  # by column: bag, label, factors, split_by and keep
+    texts: Mapping[str, pa.Array]  # by column: bag, label or target, factors, split_by and keep
     slot: Array
     rows: Array
 
@@ -47,10 +49,11 @@ class Reading:
     notes: tuple[str, ...]
     kept: Mapping[str, pa.Array]  # (b,) each `keep` column as text
     entry: Array  # (b,) one of the bag's entries in the keys
+    cell: Array  # for each entry in the keys: its cell, or -1 if it is left out
 
 
 def key_columns(roles: Roles) -> list[str]:
-    single = [name for name in (roles.label, roles.split_by) if name is not None]
+    single = [name for name in (roles.outcome, roles.split_by) if name is not None]
     return list(dict.fromkeys([*roles.bag, *single, *roles.factors, *roles.keep]))
 
 
@@ -63,7 +66,8 @@ def describe_bag(roles: Roles, key: str) -> str:
 def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, ...] = ()) -> Reading:
     roles, known = scan.roles.without(dropped), scan.known
     notes = [f'"{scan.multiplicity}" counts copies of each row'] if scan.multiplicity else []
-    entry = _usable(scan, keys, notes)
+    target = None if roles.target is None else target_values(roles.target, keys.texts[roles.target])
+    entry = _usable(scan, keys, target, notes)
     everything = len(entry) == len(keys.rows)
     texts = {name: column if everything else take(column, entry) for name, column in keys.texts.items()}
     rows = keys.rows[entry]
@@ -71,22 +75,29 @@ def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, .
     first = np.empty(len(key), np.int64)
     first[bag] = np.arange(len(bag))
 
-    def constant(name: str, codes: Array, values: Sequence[Level], remedy: str) -> None:
+    def constant(name: str, codes: Array, remedy: str) -> None:
         if len(clashes := np.flatnonzero(codes != codes[first][bag])):
             at = clashes[np.argmin(bag[clashes])]
-            both = ", ".join(sorted(literal(values[codes[where]]) for where in (at, first[bag[at]])))
+            both = ", ".join(
+                sorted(literal(texts[name][int(where)].as_py()) for where in (at, first[bag[at]]))
+            )
             what = "labels" if name == roles.label else "values"
             culprit = describe_bag(roles, key[bag[at]].as_py())
             raise InputError(f'{culprit} has two {what} in "{name}" ({both}). {remedy}')
 
     label, classes = np.full(len(key), -1), known.classes if known else ()
     if roles.label is not None:
-        coded = _encode_label(scan, texts[roles.label], rows, notes)
+        coded = encode_label(scan, texts[roles.label], rows, len(key))
+        notes += [_respelling(roles.label, coded)] if coded.respelt else []
         remedy = "A bag has one label: correct the rows, or add a column to bag that tells them apart."
-        constant(roles.label, coded.codes, coded.names, remedy)
+        constant(roles.label, coded.codes, remedy)
         label, classes = coded.codes[first].astype(np.int64), tuple(map(str, coded.names))
+    if roles.target is not None and target is not None:
+        remedy = "A bag has one target: correct the rows, or add a column to bag that tells them apart."
+        constant(roles.target, target[entry], remedy)
+        target = target[entry[first]]
     for name in [*roles.keep, *filter(None, [roles.split_by])]:
-        constant(name, *spellings(texts[name]), "It must be constant within a bag.")
+        constant(name, spellings(texts[name])[0], "It must be constant within a bag.")
 
     levels = _encode_factors(scan, roles, texts, bag, rows)
     roles = roles.without([name for name in roles.factors if name not in levels])
@@ -110,27 +121,42 @@ def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, .
         unit = np.where(to_numpy(related.is_null()), unit, hash_texts(pc.utf8_lower(related)))
     slot = keys.slot[entry]
     moments = collected.moments(slot, cell, len(example))
-    data = Data(vocabulary, key, label, unit, bag[example], codes, moments, collected.rows(slot, cell))
+    data = Data(
+        vocabulary, key, label, unit, bag[example], codes, moments, collected.rows(slot, cell), target
+    )
     inference.refuse_label_aliases(scan, data)
     kept = {name: take(texts[name], first) for name in roles.keep}
-    return Reading(data, roles, tuple(notes), kept, entry[first])
+    cell_of_entry = np.full(len(keys.rows), -1)
+    cell_of_entry[entry] = cell
+    return Reading(data, roles, tuple(notes), kept, entry[first], cell_of_entry)
 
 
-def _usable(scan: Scan, keys: Keys, notes: list[str]) -> Array:
-    usable = keys.rows > 0
-    required = {"bag": scan.roles.bag if scan.learns else (), "label": filter(None, [scan.roles.label])}
-    for role, names in required.items():
-        absent = np.zeros(len(usable), bool)
-        for name in names:
-            column = keys.texts[name]
-            if role == "label":
-                column = pc.utf8_trim_whitespace(column)
-                absent |= to_numpy(pc.binary_length(column), 0) == 0
-            elif column.null_count:
-                absent |= to_numpy(column.is_null())
-        if lost := int(keys.rows[usable & absent].sum()):
-            notes.append(f"{lost:,} {'row' if lost == 1 else 'rows'} with a NULL {role} left out")
-        usable &= ~absent
+def series_builder(
+    scan: Scan, reading: Reading, texts: Mapping[str, pa.Array], has_dates: bool
+) -> SeriesBuilder:
+    """`has_dates` tells whether a time that is text holds dates."""
+    data, roles = reading.data, reading.roles
+    dated = has_dates or kind(scan.type_of(str(roles.time))) == "date"
+    column = lookup(AS_OF, dict.fromkeys(roles.bag, ""))
+    as_of = None if column is None else times.as_of_values(take(texts[column], reading.entry), dated)
+    features = 0 if data.moments is None else len(data.vocabulary.features)
+    return SeriesBuilder(data, features, as_of, times.SECONDS_PER_DAY if dated else 1)
+
+
+def _usable(scan: Scan, keys: Keys, target: Array | None, notes: list[str]) -> Array:
+    usable, absent = keys.rows > 0, {}
+    nulls = [keys.texts[name].is_null() for name in scan.roles.bag if keys.texts[name].null_count]
+    if scan.learns and nulls:
+        absent["NULL bag"] = np.any([to_numpy(column) for column in nulls], axis=0)
+    if scan.roles.label is not None:
+        trimmed = pc.utf8_trim_whitespace(keys.texts[scan.roles.label])
+        absent["NULL label"] = to_numpy(pc.binary_length(trimmed), 0) == 0
+    if target is not None:
+        absent["NULL or infinite target"] = np.isnan(target)
+    for what, lacking in absent.items():
+        if lost := int(keys.rows[usable & lacking].sum()):
+            notes.append(f"{lost:,} {'row' if lost == 1 else 'rows'} with a {what} left out")
+        usable &= ~lacking
     return np.flatnonzero(usable)
 
 
@@ -148,23 +174,6 @@ def _bags(parts: list[pa.Array], length: int) -> tuple[Array, pa.Array]:
     place = np.empty(len(order), np.int64)
     place[order] = np.arange(len(order))
     return place[to_numpy(encoded.indices)], take(encoded.dictionary, order).cast(pa.large_string())
-
-
-def _encode_label(scan: Scan, texts: pa.Array, rows: Array, notes: list[str]) -> Coded:
-    name = str(scan.roles.label)
-    if (count := len(texts.unique())) > 10 * MAX_CLASSES:
-        raise _too_many_classes(name, count)
-    known = scan.known.classes if scan.known else ()
-    coded = encode(texts, rows, exact=scan.exact_levels, known=known, trim=scan.type_of(name) == "VARCHAR")
-    if len(coded.names) > MAX_CLASSES:
-        raise _too_many_classes(name, len(coded.names))
-    if coded.respelt:
-        notes.append(_respelling(name, coded))
-    return coded
-
-
-def _too_many_classes(label: str, count: int) -> LimitError:
-    return LimitError(f'"{label}" has {count:,} classes, and the limit is {MAX_CLASSES:,}. Group its values.')
 
 
 def _encode_factors(

@@ -1,5 +1,6 @@
 """What a source's columns are for, as far as their names and types tell."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,10 +8,15 @@ from typing import Any
 from fpduck.cells.data import Vocabulary
 from fpduck.core.errors import InputError, LimitError, nearest
 from fpduck.core.limits import MAX_COLUMNS
-from fpduck.schema.kinds import NUMBERS, Columns, find, find_one, is_number, kind, lookup
+from fpduck.core.sql import literal
+from fpduck.schema.kinds import NUMBERS, Columns, find, find_one, is_instant, is_number, kind, lookup
 
 MULTIPLICITY = "multiplicity"
+AS_OF = "as_of"  # in a key, the moment at which the bag ends
+_NAMED_AS_TIME = re.compile(r"(?i)time|date|epoch|unix|stamp|(^|[\W_])(t|ts|dt|utc|at|when)([\W_]|$)")
 CATEGORICAL = "categorical"  # an argument that the Python twins add: what a frame declares so
+# Roles that one column may have. ['label', 'number'] is a common key, and an age in cycles a fair input.
+_COMPATIBLE = [{"bag", role} for role in ("label", "target", "factors", "time")] + [{"time", "features"}]
 
 
 @dataclass(frozen=True)
@@ -23,9 +29,14 @@ class Roles:
     time: str | None = None
     keep: tuple[str, ...] = ()  # constant within a bag
     ignored: tuple[str, ...] = ()
+    target: str | None = None  # a number to predict, in place of the label
+
+    @property
+    def outcome(self) -> str | None:
+        return self.label or self.target
 
     def used(self) -> list[str]:
-        single = [name for name in (self.label, self.split_by, self.time) if name is not None]
+        single = [name for name in (self.outcome, self.split_by, self.time) if name is not None]
         return list(dict.fromkeys([*self.bag, *single, *self.factors, *self.features, *self.keep]))
 
     def without(self, names: Collection[str]) -> "Roles":
@@ -47,6 +58,8 @@ class Scan:
     known: Vocabulary | None = None  # a model's codes, to go on from
     arguments: Mapping[str, Any] = field(default_factory=dict)  # the call's, to offer it back corrected
     call: str = "fit"
+    trains: bool = False  # a method is fitted on it
+    possible_times: tuple[str, ...] = ()  # where none is named: their values tell which, if any, is the time
 
     def column(self, name: str) -> str:
         """The source's spelling of a role's column, which a model may know in another letter case."""
@@ -67,6 +80,30 @@ class Scan:
     def features(self) -> tuple[str, ...]:
         """In the order of the values that are read."""
         return self.known.features if self.known else by_name(self.roles.features)
+
+    @property
+    def times(self) -> tuple[str, ...]:
+        return (self.roles.time,) if self.roles.time else self.possible_times
+
+    @property
+    def reads_twice(self) -> bool:
+        """Whether the query keeps the rows for `Data.series`, since Python does not."""
+        return bool(self.times) and self.needs == ("cells",)
+
+    def untimed(self) -> "Scan":
+        """For a method that has no use for a time. Numbers that may be Unix time are still looked into."""
+        roles = self.roles
+        unused = [name for name in self.times if name not in (*roles.bag, *roles.features, *roles.ignored)]
+        numbers = tuple(name for name in self.possible_times if name in roles.features)
+        return replace(self, roles=replace(roles.without(unused), time=None), possible_times=numbers)
+
+    def call_with(self, **changes: Any) -> str:
+        """The call as SQL, with these arguments changed."""
+        given = {**self.arguments, **changes, CATEGORICAL: None}
+        positional = [literal(given.pop(name)) for name in ("model", "source") if name in given]
+        named = [f"{name} := {literal(value)}" for name, value in given.items() if value is not None]
+        verb = "CALL" if self.call in ("fit", "views") else "FROM"
+        return f"{verb} fp_{self.call}({', '.join(positional + named)})"
 
     @property
     def guessed_text(self) -> tuple[str, ...]:
@@ -95,17 +132,22 @@ def by_name(names: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=lambda name: (name.casefold(), name)))
 
 
-def assign(arguments: Mapping[str, Any], columns: Columns, time: str | None = None) -> Scan:
-    """The scan for a call that names its columns: bag, label, factors, features, ignore, split_by, fold."""
+def assign(arguments: Mapping[str, Any], columns: Columns) -> Scan:
+    """The scan for a call that names its columns. A time is inferred only if the call has that argument."""
     given = {
         name: find(arguments.get(name), columns, name) for name in ("bag", "factors", "features", "ignore")
     }
-    label, split_by, fold = (
-        find_one(arguments.get(name), columns, name) for name in ("label", "split_by", "fold")
+    label, target, time, split_by, fold = (
+        find_one(arguments.get(name), columns, name)
+        for name in ("label", "target", "time", "split_by", "fold")
     )
-    time = find_one(time, columns, "the option time")
-    _refuse_two_roles({**given, "label": (label,) if label else ()}, lookup(MULTIPLICITY, columns))
-    taken = {label, split_by, fold, time, lookup(MULTIPLICITY, columns)}.union(*given.values())
+    if label and target:
+        raise InputError("label and target are both given. Keep label for a class, or target for a number.")
+    single = {
+        role: (name,) for role, name in {"label": label, "target": target, "time": time}.items() if name
+    }
+    _refuse_two_roles({**given, **single}, lookup(MULTIPLICITY, columns))
+    taken = {label, target, split_by, fold, time, lookup(MULTIPLICITY, columns)}.union(*given.values())
     free = [name for name in columns if name not in taken]
     inferred = frozenset(name for name in ("factors", "features") if arguments.get(name) is None)
     kinds = {name: kind(columns[name]) for name in free}
@@ -113,12 +155,17 @@ def assign(arguments: Mapping[str, Any], columns: Columns, time: str | None = No
     for role, fitting in {"factors": ("text", "category"), "features": NUMBERS}.items():
         if role in inferred:
             given[role] = tuple(name for name in free if kinds[name] in fitting)
+    keep = (fold,) if fold else ()
     roles = Roles(
-        given["bag"], label, given["factors"], given["features"], split_by, time, (fold,) if fold else ()
+        given["bag"], label, given["factors"], given["features"], split_by, time, keep, target=target
     )
     used = {*roles.used(), lookup(MULTIPLICITY, columns)}
     roles = replace(roles, ignored=tuple(name for name in columns if name not in used))
-    return checked(Scan(roles, columns, learns=True, inferred=inferred, arguments=arguments))
+    scan = Scan(roles, columns, learns=True, inferred=inferred, arguments=arguments)
+    if "time" in arguments and time is None and "features" in inferred:
+        named = [name for name in roles.features if _NAMED_AS_TIME.search(name)]
+        scan = replace(scan, possible_times=(*(name for name in free if is_instant(columns[name])), *named))
+    return checked(scan)
 
 
 def checked(scan: Scan) -> Scan:
@@ -143,6 +190,11 @@ def checked(scan: Scan) -> Scan:
     for name in roles.features:
         if kind(scan.type_of(name)) in ("date", "other"):
             raise InputError(f'the feature "{name}" is a {scan.type_of(name)}. Turn it into a number first.')
+    for role, column, unfit in ("target", roles.target, ("date", "other")), ("time", roles.time, ("other",)):
+        if column and kind(scan.type_of(column)) in unfit:
+            raise InputError(
+                f'the {role} "{column}" is a {scan.type_of(column)}. Turn it into a number first.'
+            )
     if scan.multiplicity and not is_number(scan.columns[scan.multiplicity]):
         raise InputError(
             f'"{scan.multiplicity}" counts copies of a row, so it must be a number. Rename or cast it.'
@@ -165,7 +217,6 @@ def _refuse_two_roles(given: Mapping[str, tuple[str, ...]], multiplicity: str | 
         for name in listed:
             if name == multiplicity:
                 raise InputError(f'"{name}" counts copies of a row, so it cannot be in {role}. Rename it.')
-            # A class may be part of a key: ['label', 'number'] is a common way to name bags.
-            if name in role_of and {role, role_of[name]} not in ({"bag", "label"}, {"bag", "factors"}):
+            if name in role_of and {role, role_of[name]} not in _COMPATIBLE:
                 raise InputError(f'"{name}" is in both {role_of[name]} and {role}. Give it one role.')
             role_of[name] = role

@@ -130,7 +130,7 @@ class Reader:
         else:
             rows = intake.collector.rows(slot, slot)
             assert rows is not None
-            made = lines.of_rows(scan, texts, rows)
+            made = lines.of_rows(scan, texts, replace(rows, time=intake.collector.kept_extra.get("time0")))
         for name, field in typed.items():
             made = made.append_column(field, keys[name].cast(field.type))
         return made.filter(to_arrow(to_numpy(made["rows"]) > 0))

@@ -3,21 +3,24 @@
 import numpy as np
 import pyarrow as pa
 
-from fpduck.cells.data import Data, Rows, Vocabulary
+from fpduck.cells.data import Data, Rows, Series, Vocabulary
 from fpduck.cells.moments import STATISTICS, Gaps, Moments
+from fpduck.cells.trends import Trends
 from fpduck.core.arrays import Array, table, to_arrow, to_numpy
 from fpduck.core.codes import rank
 from fpduck.methods.protocol import Tables
 from fpduck.schema.roles import Roles, by_name
 
 # These grow with the data, and only some calls need them.
-BULKY = ("data_bags", "data_cells", "data_gaps", "data_rows")
+BULKY = ("data_bags", "data_cells", "data_gaps", "data_rows", "data_series", "data_spans", "data_trends")
 
 
 def describing_tables(data: Data, digest: Array | None) -> dict[str, pa.Table]:
     words = data.vocabulary
     lacking = (data.per_bag(data.measured()) == 0).sum(axis=0)
     bags = {"key": data.key, "label": data.label, "unit": data.cv_group}
+    if data.target is not None:
+        bags["target"] = data.target
     return {
         "data_classes": table({"class": words.classes}),
         "data_levels": table(
@@ -36,7 +39,8 @@ def training_tables(data: Data) -> dict[str, pa.Table]:
     cells = {"bag": data.bag, "codes": data.codes}
     if (moments := data.moments) is not None:
         statistics = {name: getattr(moments, name) for name in STATISTICS}
-        return {"data_cells": table({**cells, **statistics}), "data_gaps": table(_flat(moments.gaps))}
+        tables = {"data_cells": table({**cells, **statistics}), "data_gaps": table(_flat(moments.gaps))}
+        return tables if data.series is None else tables | _series_tables(data.series)
     assert data.rows is not None
     rows = {"cell": data.rows.cell, "weight": data.rows.weight, "x": data.rows.x}
     timed = {} if data.rows.time is None else {"time": data.rows.time}
@@ -72,7 +76,43 @@ def training_of(tables: Tables, vocabulary: Vocabulary) -> Data:
         moments = Moments(**statistics, gaps=Gaps(_copy(gaps, "cell"), *square))
     else:
         rows = Rows(**{name: _copy(tables["data_rows"], name) for name in tables["data_rows"].column_names})
-    return Data(vocabulary, *bags_of(tables), _copy(cells, "bag"), _copy(cells, "codes"), moments, rows)
+    bags = tables["data_bags"]
+    return Data(
+        vocabulary,
+        *bags_of({"data_bags": bags}),
+        bag=_copy(cells, "bag"),
+        codes=_copy(cells, "codes"),
+        moments=moments,
+        rows=rows,
+        target=_copy(bags, "target") if "target" in bags.column_names else None,
+        series=_series_of(tables, len(vocabulary.features)) if "data_series" in tables else None,
+    )
+
+
+def _series_tables(series: Series) -> dict[str, pa.Table]:
+    spans = {"rows": np.diff(series.starts), "end": series.end, "span": series.span}
+    exact = series.exact.reshape(len(series.thinned), len(Trends._fields) * series.x.shape[1])
+    return {
+        "data_series": table({name: getattr(series, name) for name in ("cell", "time", "weight", "x")}),
+        "data_spans": table({**spans, "has_as_of": np.full(len(series.end), series.has_as_of)}),
+        "data_trends": table({"bag": series.thinned, "trends": exact}),
+    }
+
+
+def _series_of(tables: Tables, features: int) -> Series:
+    rows, spans, trends = (tables[name] for name in ("data_series", "data_spans", "data_trends"))
+    return Series(
+        starts=np.append(0, np.cumsum(_copy(spans, "rows"))),
+        cell=_copy(rows, "cell"),
+        time=_copy(rows, "time"),
+        x=_copy(rows, "x").reshape(len(rows), features),
+        weight=_copy(rows, "weight"),
+        end=_copy(spans, "end"),
+        span=_copy(spans, "span"),
+        thinned=_copy(trends, "bag"),
+        exact=_copy(trends, "trends").reshape(len(trends), len(Trends._fields), features),
+        has_as_of=bool(_copy(spans, "has_as_of").any()),
+    )
 
 
 def _flat(gaps: Gaps) -> dict[str, Array]:

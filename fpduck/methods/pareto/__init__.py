@@ -30,7 +30,6 @@ class Pareto:
     keeps_data = False
     max_factors = 1_000
     options: ClassVar = {
-        "time": Option(None, str),
         "length": Option(8, int, low=1, high=1_000),
         "coverage": Option(0.9, float, low=0.01, high=1),
         "epochs": Option(80, int, low=1),
@@ -52,8 +51,7 @@ class Pareto:
         if untimed and data.cell_sizes().sum() > data.bags:
             raise InputError(
                 "the method 'pareto' reads a bag's rows in order, and no row has a time. "
-                "Name the column that orders them: "
-                "options := {'time': 'column'}."
+                "Name the column that orders them: time := 'column'."
             )
         require_memory(
             32 * data.bags * options["length"] * (len(words.features) + 1),
@@ -116,7 +114,7 @@ class Pareto:
         }
         if held_out is not None:
             held_out[_flags(values, exists, fences, _least(tables))[1]] = -1
-        return Fit(tables, held_out, _notes(tables))
+        return Fit(tables, held_out, _notes(tables), uses_time=True)
 
     def load(self, model: Model) -> "ParetoScorer":
         return ParetoScorer(model)
