@@ -68,14 +68,19 @@ CREATE OR REPLACE TEMP MACRO fp_project(source, columns) AS TABLE
     HAVING count(*) > 0;
 
 -- Each row with its `part`: 1, 2, … in the order of the columns' values, NULL last.
--- The new column is made first, so that it keeps its name if the source has a `part` too.
+-- Only the distinct values are sorted. The new column is made first, so that it keeps its name if the source
+-- has a `part` too.
 CREATE OR REPLACE TEMP MACRO fp_partition(source, columns) AS TABLE
     WITH fp_partition_source AS (FROM query(__fp_rows(source))),
          fp_partition_rows AS (FROM fp_present('fp_partition_source'))
     SELECT * EXCLUDE (part), part
-    FROM query(format(
-        'FROM (SELECT dense_rank() OVER (ORDER BY {}) AS part, * FROM fp_partition_rows)',
-        coalesce(fp_spelt(columns, pattern := '{} ASC NULLS LAST'), '1')));
+    FROM query(if(fp_spelt(columns) IS NULL, 'FROM (SELECT 1::BIGINT AS part, * FROM fp_partition_rows)', format($$
+        WITH fp_partition_parts AS (
+            SELECT *, dense_rank() OVER (ORDER BY {1}) AS "fp part" FROM (SELECT DISTINCT {0} FROM fp_partition_rows))
+        FROM (SELECT "fp part" AS part, r.* FROM fp_partition_rows AS r JOIN fp_partition_parts AS p ON {2})$$,
+        fp_spelt(columns),
+        fp_spelt(columns, pattern := '{} ASC NULLS LAST'),
+        fp_spelt(columns, pattern := 'r.{0} IS NOT DISTINCT FROM p.{0}', separator := ' AND '))));
 
 CREATE OR REPLACE TEMP MACRO fp_join
     -- Each row with the constants of a struct, so that a union can be taken apart again.

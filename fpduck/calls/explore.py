@@ -16,6 +16,7 @@ from fpduck.core.errors import InputError
 from fpduck.core.limits import LARGEST_VALUE
 from fpduck.core.progress import track
 from fpduck.core.sql import quote
+from fpduck.core.threads import single_threaded_blas
 from fpduck.queries.scan import as_number
 from fpduck.schema.kinds import kind
 from fpduck.schema.reading import Reading
@@ -76,13 +77,14 @@ def normality(request: Request) -> Plan:
     columns = {"levels": "VARCHAR", **_TEST, "rows": "BIGINT", "sample_rows": "BIGINT"}
     columns |= {"features": "VARCHAR", "notes": "VARCHAR"}
 
+    @single_threaded_blas()
     def run(reading: Reading) -> Result:
         data, rows, features = reading.data, reading.data.rows, reading.data.vocabulary.features
         assert rows is not None
         names, parts, lines = group_names(data.vocabulary, data.codes), members(rows.cell, len(data.bag)), []
         for cell in track(_in_users_order(data), "testing", "group"):
             weight = rows.weight[parts[cell]]
-            group = Usable.of(rows.x[parts[cell]], weight)
+            group = Usable.of(rows.x.take(parts[cell], axis=0), weight)
             lost = int(weight.sum() - group.weight.sum())
             notes = _skipped(scan) + [f"rows left out for a missing value: {lost:,}"] * bool(lost)
             notes += _limits(features, group.features, group.is_enough, group.weight.sum())

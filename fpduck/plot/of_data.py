@@ -96,13 +96,13 @@ def qq(con: Connection, source: Source, *, features: Names, where: Levels = None
     """One group's squared Mahalanobis distances against chi-square quantiles. Normal rows follow the line."""
     from scipy.stats import chi2
 
-    from fpduck.stats.normality import SAMPLE_ROWS, Usable, whitened
+    from fpduck.stats.normality import SAMPLE_ROWS, Usable
 
     rows, _ = _one_group(con, source, features, where)
     group = Usable.of(rows.x, rows.weight)
     if not group.is_enough:
         raise InputError("there are too few distinct, complete rows for these features. List fewer of them.")
-    z = whitened(group.x, group.weight)[drawn(group.x, group.weight, SAMPLE_ROWS, seed)]
+    z = group.whitened()[drawn(group.x, group.weight, SAMPLE_ROWS, seed)]
     expected = chi2.ppf((np.arange(len(z)) + 0.5) / len(z), z.shape[1])
     figure, (ax,) = style.canvas(1, 5.2, 4.4)
     ax.plot(expected[[0, -1]], expected[[0, -1]], color=style.MUTED, linestyle="--", linewidth=1)

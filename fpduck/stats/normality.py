@@ -1,5 +1,6 @@
 """Tests of multivariate normality. Each takes rows of full rank, and gives a statistic and a p-value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from fpduck.stats.spread import correlation, drawn, independent, inverse_root
 TESTS = ("Mardia skewness", "Mardia kurtosis", "Henze-Zirkler", "Royston", "Doornik-Hansen")
 SAMPLE_ROWS = 2000  # Royston's approximation was fitted up to here; Henze-Zirkler takes every pair of rows
 FEWEST_ROWS = 8  # for the transforms of skewness and kurtosis
+BLOCK_VALUES = 2**15  # so many values, and a copy or two, stay in the processor's cache
 Outcome = tuple[float, float]
 UNTESTED = (np.nan, np.nan)
 
@@ -25,16 +27,35 @@ class Usable:
     x: Array
     weight: Array
     features: Array  # (d,) mask over the features given
+    mean: Array  # less the first row, which keeps its digits and makes a constant feature exactly 0
+    covariance: Array  # with divisor n
 
     @staticmethod
     def of(x: Array, weight: Array) -> "Usable":
-        missing = np.isnan(x)
-        features: Any = ~missing.all(axis=0)
-        complete = ~missing[:, features].any(axis=1)
-        x, weight = x[complete][:, features], weight[complete]
-        kept = independent(_centred(x, weight)[1]) if len(x) else np.zeros(x.shape[1], bool)
-        features[features] = kept
-        return Usable(x[:, kept], weight, features)
+        features: Any = np.ones(x.shape[1], bool)
+        if (missing := np.isnan(x)).any():
+            features = ~missing.all(axis=0)
+            complete = ~missing[:, features].any(axis=1)
+            x, weight = x[complete][:, features], weight[complete]
+        mean, covariance = np.zeros(x.shape[1]), np.zeros((x.shape[1], x.shape[1]))
+        share = weight / weight.sum()
+        for block in _blocks(x):
+            mean += share[block] @ (x[block] - x[0])
+        for block in _blocks(x):
+            centred = x[block] - x[0] - mean
+            covariance += (centred.T * share[block]) @ centred
+        features[features] = kept = independent(covariance)
+        return Usable(
+            x if kept.all() else x[:, kept], weight, features, mean[kept], covariance[kept][:, kept]
+        )
+
+    def whitened(self) -> Array:
+        """To mean 0 and covariance I, through the correlations, as Doornik and Hansen need."""
+        whitener = inverse_root(correlation(self.covariance)) / np.sqrt(np.diag(self.covariance))
+        z = np.empty(self.x.shape, order="F")  # the tests work on one feature at a time
+        for block in _blocks(z):
+            z.T[:, block] = whitener @ (self.x[block] - self.x[0] - self.mean).T
+        return z
 
     @property
     def is_enough(self) -> bool:
@@ -50,40 +71,38 @@ def tests(group: Usable, seed: int) -> list[tuple[float, float, int]]:
     """The statistic, the p-value and the rows used, in the order of TESTS."""
     if not group.is_enough:
         return [(*UNTESTED, 0)] * len(TESTS)
-    z, rows = whitened(group.x, group.weight), int(group.weight.sum())
+    z, rows = group.whitened(), int(group.weight.sum())
     sample = group.x[drawn(group.x, group.weight, SAMPLE_ROWS, seed)]
     few = Usable.of(sample, np.ones(len(sample)))
     return [
         (*mardia_skewness(z, group.weight), rows),
         (*mardia_kurtosis(z, group.weight), rows),
-        (*(henze_zirkler(whitened(few.x, few.weight)) if few.is_enough else UNTESTED), len(sample)),
+        (*(henze_zirkler(few.whitened()) if few.is_enough else UNTESTED), len(sample)),
         (*(royston(few.x) if few.is_enough else UNTESTED), len(sample)),
         (*doornik_hansen(z, group.weight), rows),
     ]
 
 
-def whitened(x: Array, weight: Array) -> Array:
-    """To mean 0 and covariance I (divisor n), through the correlations, as Doornik and Hansen need."""
-    centred, covariance = _centred(x, weight)
-    return centred @ (inverse_root(correlation(covariance)) / np.sqrt(np.diag(covariance))).T
-
-
-def _centred(x: Array, weight: Array) -> tuple[Array, Array]:
-    centred = x - x[0]  # a constant feature becomes exactly 0
-    centred -= weight @ centred / weight.sum()
-    return centred, (centred.T * weight) @ centred / weight.sum()
+def _blocks(x: Array) -> Iterator[slice]:
+    rows = max(BLOCK_VALUES // max(x.shape[1], 1), 256)  # fewer rows would leave the time to Python
+    return (slice(start, start + rows) for start in range(0, len(x), rows))
 
 
 def mardia_skewness(z: Array, weight: Array) -> Outcome:
     """Mardia (1970). The sum over pairs of rows equals that of the squared third moments, which is linear."""
-    n, d = weight.sum(), z.shape[1]
-    skewness = sum((((z.T * (weight * column)) @ z / n) ** 2).sum() for column in z.T)
+    n, d, skewness = weight.sum(), z.shape[1], 0.0
+    for i in range(d):
+        # The moments E[z_i z_j z_k] with j, k >= i. Each stands for its other orders too.
+        rest = z.T[i:]
+        third = sum((rest[:, at] * (weight[at] * rest[0, at])) @ rest[:, at].T for at in _blocks(rest.T))
+        squares = np.square(third / n)
+        skewness += squares[0, 0] + 3 * squares[0, 1:].sum() + 3 * squares[1:, 1:].sum()
     return n * skewness / 6, chdtrc(d * (d + 1) * (d + 2) / 6, n * skewness / 6)
 
 
 def mardia_kurtosis(z: Array, weight: Array) -> Outcome:
     n, d = weight.sum(), z.shape[1]
-    score = (weight @ (z**2).sum(axis=1) ** 2 / n - d * (d + 2)) / np.sqrt(8 * d * (d + 2) / n)
+    score = (weight @ np.einsum("ij,ij->i", z, z) ** 2 / n - d * (d + 2)) / np.sqrt(8 * d * (d + 2) / n)
     return score, 2 * ndtr(-abs(score))
 
 
@@ -92,11 +111,14 @@ def henze_zirkler(z: Array) -> Outcome:
     n, d = z.shape
     b = ((2 * d + 1) * n / 4) ** (2 / (d + 4)) / 2  # their beta, squared
     length = (z**2).sum(axis=1)
-    pairs = z @ (b * z.T) - b / 2 * length
-    pairs -= b / 2 * length[:, None]
+    pairs = 0.0
+    for start in range(0, n, 64):  # a few rows against themselves, and twice against all later rows
+        some, later = slice(start, start + 64), slice(start, n)
+        kernel = np.exp((b * z[some]) @ z[later].T - b / 2 * length[later] - b / 2 * length[some, None])
+        pairs += 2 * kernel.sum() - kernel[:, :64].sum()
     singles = 2 * (1 + b) ** (-d / 2) * np.exp(-b / (2 + 2 * b) * length).sum()
     a, w = 1 + 2 * b, (1 + b) * (1 + 3 * b)
-    statistic = np.exp(pairs, out=pairs).sum() / n - singles + n * a ** (-d / 2)
+    statistic = pairs / n - singles + n * a ** (-d / 2)
     mean = 1 - a ** (-d / 2) * (1 + d * b / a + d * (d + 2) * b**2 / (2 * a**2))
     variance = (
         2 * (1 + 4 * b) ** (-d / 2)
@@ -138,8 +160,11 @@ def royston(x: Array) -> Outcome:
 def doornik_hansen(z: Array, weight: Array) -> Outcome:
     """Doornik and Hansen (2008): each whitened feature's skewness and kurtosis, made normal."""
     n = weight.sum()
-    squares = z * z
-    skewness, kurtosis = weight @ (squares * z) / n, weight @ (squares * squares) / n
+    skewness, kurtosis = np.zeros((2, z.shape[1]))
+    for block in _blocks(z):
+        squares = z[block] ** 2
+        skewness += weight[block] @ (squares * z[block]) / n
+        kurtosis += weight[block] @ (squares * squares) / n
     beta = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
     omega = np.sqrt(2 * (beta - 1)) - 1
     y = skewness * np.sqrt((omega - 1) * (n + 1) * (n + 3) / (12 * (n - 2)))

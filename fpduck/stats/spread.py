@@ -46,10 +46,11 @@ def drawn(x: Array, weight: Array, size: int, seed: int = 0) -> Array:
     The rows are first lined up by their values, so their order, their units and the way that copies are
     spelt out make no difference to the values drawn.
     """
-    place = np.zeros(len(x))
-    for values, turn in zip(x.T, 1 + np.random.default_rng(0).random(len(x.T))):
+    place = np.zeros(len(x))  # along a direction that is unlikely to make two different rows tie
+    for values, slope in zip(x.T, 1 + np.random.default_rng(0).random(len(x.T))):
+        values = np.ascontiguousarray(values)
         low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-        place += turn * np.nan_to_num((values - low) / (high - low if high > low else 1.0), nan=-1.0)
+        place += slope * np.fmax((values - low) / (high - low if high > low else 1.0), -1.0)  # NaN gives -1
     order = np.argsort(place)
     total = int(weight.sum())
     copies = np.random.default_rng(seed).choice(total, min(size, total), replace=False)
@@ -59,7 +60,8 @@ def drawn(x: Array, weight: Array, size: int, seed: int = 0) -> Array:
 def members(group: Array, groups: int) -> list[Array]:
     """The positions that belong to each group."""
     ends = np.cumsum(np.bincount(group, minlength=groups))
-    return np.split(np.argsort(group, kind="stable"), ends)[:-1]
+    narrow = group.astype(np.min_scalar_type(groups))  # numpy sorts small integers in linear time
+    return np.split(np.argsort(narrow, kind="stable"), ends)[:-1]
 
 
 def wilson(share: Any, count: Any) -> tuple[Array, Array]:
