@@ -78,6 +78,7 @@ SAME_TABLE = {
     "totals and notes": PLAIN + "Grand total,,1238.25\nMean,,412.8\n\nSource: the lab,,\n3 rows\n",
     "a total and a count": PLAIN + "Total,3,1238\n",
     "no units": f"{HEADER}\n,,-\n{BODY}",
+    "numbers above the header": "Serial,1234,56\n" + PLAIN,
     "comments": f"{HEADER}\n# checked, twice\n{BODY}",
     "two rows of units": f"TOA5,Rig,CR1000,1,OS,2\n{HEADER}\nID,,degC\nSmp,Smp,Avg\n{BODY}",
     "two logs in one": f"{HEADER}\n,,°C\nP1,a,1.5\n{HEADER}\n,,°C\nP1,a,2.25\nP2,b,1234.5\n",
@@ -184,6 +185,7 @@ def test_other_columns_show_what_a_mark_means(read):
     [
         ("", "is empty"),
         (PLAIN + "P3,b,1,5\n", "does not have the header's 3 fields: 'P3,b,1,5'"),
+        (f"{HEADER}\nP1,a,1,5\nP2,b,2,5\n", "3 fields: 'P1,a,1,5'"),
         (PLAIN + "P3;b;2.5\n", "3 fields: 'P3;b;2.5'"),
         (PLAIN + "P3,2.5\n", "does not have the header's 3 fields"),
         (PLAIN + 'P3,"b,2.5\nP4,b,1.5\n', "close every quote"),
@@ -234,6 +236,7 @@ def test_each_file_has_its_own_total(read, caplog):
 def test_a_failed_first_reading_is_not_taken_for_units(read):
     assert read(f"{HEADER}\nP0,a,error\n{BODY}").fetchall() == [("P0", "a", None), *ROWS]
     assert read(f"{HEADER}\nP0,z,<0.1\n{BODY}", "other.csv").fetchall() == [("P0", "z", None), *ROWS]
+    assert len(read("id,state\nA1,worn\n2,good\n3,good\n", "keys.csv", text=["id"]).fetchall()) == 3
 
 
 @pytest.mark.parametrize("title", ["", "Bench\n"])

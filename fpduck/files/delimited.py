@@ -61,11 +61,13 @@ def _dialect(cursor: DuckDBPyConnection, file: str, names: Sequence[str]) -> _Di
     # Some programs end each row with a separator, and not always the header too.
     most = max((n for n in lengths if n >= named), key=lengths.__getitem__, default=named)
     width = max(named, min(len(header), most))
-    # R writes one field more than names: a first one, which no two rows share.
+    # R writes one field more than names: a first one, which no two rows share. Between commas it is
+    # quoted, which tells it from a row that a decimal comma has split.
     row_names = (
         lengths.keys() == {len(header) + 1}
         and len({row[0] for row in data if not is_date(row[0])}) == len(data) > 1
         and any(tidy(row[-1]) for row in data)
+        and (separator != "," or lines[-1].startswith('"'))
     )
     # One short row may have lost any field. A habit of them, or an unused last column of remarks, has not.
     short = [n for n, seen in lengths.items() if n > width / 2 and seen > max(1, len(data) / 10)]
@@ -121,10 +123,13 @@ def _grid(files: Sequence[str], dialect: _Dialect, names: Sequence[str], paralle
     header = [*(dialect.headings or [[""] * width])[0][: dialect.width]]
     if dialect.row_names and "column0" in map(fold, names):
         header.insert(0, "")
+    notes = ("its rows have one field more than its header, so the first is taken for the row's name",)
     kept = fields[width - len(header) : width]
     cells = ", ".join(f"coalesce(fields.{field}, '') AS c{at}" for at, field in enumerate(kept))
     sql = f"SELECT filename, {ragged} AS ragged, {cells} FROM {reader} AS fields"
-    return marked(Grid(tuple(header), sql, dialect.separator), dialect.headings, refusal)
+    return marked(
+        Grid(tuple(header), sql, dialect.separator, notes * dialect.row_names), dialect.headings, refusal
+    )
 
 
 def _reader(files: Sequence[str], compression: str, fields: Sequence[str], options: str) -> str:

@@ -46,10 +46,11 @@ def find_layout(rows: Rows, names: Sequence[str]) -> Layout:
     def in_numeric(line: int) -> set[str]:
         return {kind for at, kind in enumerate(kinds[line]) if at in numeric}
 
-    start = next((at for at in full if in_numeric(at) - {EMPTY, GAP} == {VALUE}), len(rows))
+    plain = [at for at in full if set(kinds[at]) == {WORD} and len(set(rows[at])) >= width]
+    numbered = (at for at in full if in_numeric(at) - {EMPTY, GAP} == {VALUE})
+    start = next((at for at in numbered if at + 1 not in plain[:1]), len(rows))
     # Names may be numbers, as years and wavelengths are, but not below a row that is plainly a header.
-    plain = (at for at in full if set(kinds[at]) == {WORD} and len(set(rows[at])) >= width)
-    last = min(start, next(plain, start))
+    last = min([start, *plain])
     found = names_found(rows, names)
 
     def likeness(at: int) -> tuple[int, bool, bool, int]:
@@ -68,7 +69,9 @@ def find_layout(rows: Rows, names: Sequence[str]) -> Layout:
     headings = [header]
     for line in filter(filled.__getitem__, below):
         words = {cell for cell, kind in zip(enumerate(rows[line]), kinds[line]) if kind in (WORD, VALUE)}
-        if words and (in_numeric(line) - {EMPTY, GAP} != {WORD} or words & levels):
+        # 'A1' and '2.5 kg' are values gone astray, unlike '°C' and 'm3/h'.
+        has_units = any(at in numeric and re.fullmatch(r"\D+|.*[/^].*", text) for at, text in words)
+        if words and (not has_units or VALUE in in_numeric(line) or words & levels):
             break
         headings.append(line)
     return Layout(tuple(tuple(map(tidy, rows[at])) for at in headings), headings[-1] + 1, numeric)

@@ -48,7 +48,7 @@ def marked(grid: Grid, headings: Rows, refusal: str = "NULL") -> Grid:
     notes = [f"skipped '{' '.join(filter(None, row))[:60]}' below the header" for row in headings[1:2]]
     if not headings:
         notes = ["its first row reads as data, so its columns are named column0, column1 and so on"]
-    return replace(grid, sql=sql, notes=tuple(notes))
+    return replace(grid, sql=sql, notes=(*grid.notes, *notes))
 
 
 def data_rows(cursor: DuckDBPyConnection, grid: Grid, path: str) -> str:
