@@ -32,6 +32,9 @@ _TABLES = f"""
     SELECT if(database_name = current_database(), '', database_name || '.') || schema_name || '.'
         || table_name AS name, string_agg(column_name, ', ' ORDER BY column_index) AS columns
     FROM {_USERS_COLUMNS} GROUP BY ALL ORDER BY ALL"""
+_FUNCTIONS = """
+    SELECT function_name, flatten(list(parameters)) FROM duckdb_functions()
+    WHERE regexp_matches(function_name, '^[a-z]') GROUP BY ALL ORDER BY ALL"""
 
 
 def converse(con: duckdb.DuckDBPyConnection, execute: Callable[[str], None]) -> None:
@@ -105,36 +108,18 @@ class Catalog(Completer):
             yield from ((command, command, "") for command in _COMMANDS)
             return
         ask = self._con.execute
-        keywords = dict(ask("FROM duckdb_keywords()").fetchall())
-        functions = (
-            {}
-            if mark
-            else dict(
-                ask(
-                    """SELECT function_name, flatten(list(parameters)) FROM duckdb_functions()
-            WHERE regexp_matches(function_name, '^[a-z]') GROUP BY ALL ORDER BY ALL"""
-                ).fetchall()
-            )
-        )
+        keywords = dict(ask("FROM duckdb_keywords() ORDER BY ALL").fetchall())
+        functions = {} if mark else dict(ask(_FUNCTIONS).fetchall())
         while (shorter := re.sub(r"\([^()]*\)", "", before)) != before:
             before = shorter
-        for call in re.findall(r"(\w+)\s*\(", before.lower())[-1:]:
-            if call.startswith("fp_"):
-                yield from (
-                    (name, f"{name} := ", "argument") for name in dict.fromkeys(functions.get(call, ()))
-                )
+        if call := re.search(r"\b(fp_\w+)\s*\([^(]*$", before.lower()):
+            for name in dict.fromkeys(functions.get(call[1], ())):
+                yield name, f"{name} := ", "argument"
         for kind in ("table", "column"):
             for (name,) in ask(f"SELECT DISTINCT {kind}_name FROM {_USERS_COLUMNS} ORDER BY 1").fetchall():
-                is_plain = re.fullmatch(r"[^\W\d]\w*", name) and keywords.get(name.lower()) in (
-                    None,
-                    "unreserved",
-                )
-                spellings = {
-                    "'": name.replace("'", "''"),
-                    '"': quote(name)[1:],
-                    "": name if is_plain else quote(name),
-                }
-                yield name, spellings[mark], kind
-        if not mark:
+                is_plain = name.isidentifier() and keywords.get(name.lower(), "unreserved") == "unreserved"
+                quoted = {"'": name.replace("'", "''"), '"': quote(name)[1:]}
+                yield name, quoted.get(mark, name if is_plain else quote(name)), kind
+        if not mark and re.search(r"\w$", before):
             yield from ((name.upper(), name.upper(), "keyword") for name in keywords)
             yield from ((name, name, "function") for name in functions)
