@@ -45,3 +45,13 @@ def test_a_read_only_install_with_no_home_caches_its_kernels_in_private(tmp_path
     )
     [cache] = tmp_path.glob("fpduck-kernels-*")
     assert any(cache.iterdir()) and cache.stat().st_mode & 0o077 == 0
+
+
+def test_spark_types_convert_on_this_version_of_pyspark():
+    types = pytest.importorskip("pyspark.sql.types")
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    from fpduck.spark.frames import IN_UTC
+
+    schema = types.StructType([types.StructField("at", types.TimestampType())])
+    assert to_arrow_schema(schema, **IN_UTC).field("at").type.tz == "UTC"
