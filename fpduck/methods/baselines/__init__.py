@@ -1,29 +1,43 @@
-"""The classifiers that `fp_compare` runs beside the methods. They store nothing."""
+"""The learners that `fp_compare` runs beside the methods. They store nothing."""
 
 from importlib import import_module
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from fpduck.core.errors import missing_extra
 from fpduck.methods.out_of_fold import Learner
 
-# Each name is a function of its module.
+
+class Baseline(NamedTuple):
+    module: str  # which has a function of the baseline's name
+    roles: tuple[str, ...] = ("label",)  # what it can predict
+    is_usual: bool = False  # users build it today, so it runs by default
+    needs_time: bool = False
+
+
+_BOTH = ("label", "target")
 BASELINES = {
-    "extra_trees": "on_bags",
-    "lightgbm": "on_bags",
-    "logistic": "on_bags",
-    "forest_rows": "on_rows",
-    "lightgbm_rows": "on_rows",
-    "random_forest": "on_rows",
-    "lda": "on_rows",
-    "qda": "on_rows",
-    "mixtcomp": "on_rows",
-    "mlp": "on_rows",
-    "svm": "kernels",
-    "mi_svm": "kernels",
-    "knn": "neighbours",
-    "fuzzy_knn": "neighbours",
+    "extra_trees": Baseline("on_bags", _BOTH, is_usual=True),
+    "lightgbm": Baseline("on_bags", _BOTH, is_usual=True),
+    "logistic": Baseline("on_bags", is_usual=True),
+    "ridge": Baseline("on_bags", ("target",), is_usual=True),
+    "forest_rows": Baseline("on_rows", _BOTH, is_usual=True),
+    "lightgbm_rows": Baseline("on_rows", _BOTH, is_usual=True),
+    "extra_trees_trends": Baseline("on_bags", _BOTH, is_usual=True, needs_time=True),
+    "lightgbm_trends": Baseline("on_bags", _BOTH, is_usual=True, needs_time=True),
+    **dict.fromkeys(["random_forest", "lda", "qda", "mixtcomp", "mlp"], Baseline("on_rows")),
+    **dict.fromkeys(["svm", "mi_svm"], Baseline("kernels")),
+    **dict.fromkeys(["knn", "fuzzy_knn"], Baseline("neighbours")),
 }
-PEERS = ("extra_trees", "lightgbm", "logistic", "forest_rows", "lightgbm_rows")  # what users build today
+
+
+def usual_baselines(role: str, *, timed: bool) -> tuple[str, ...]:
+    """For a 'label' or a 'target'."""
+    fitting = (name for name, own in BASELINES.items() if own.is_usual and role in own.roles)
+    return tuple(name for name in fitting if timed or not BASELINES[name].needs_time)
+
+
+PEERS = usual_baselines("label", timed=False)
 
 
 def is_installed(name: str) -> bool:
@@ -31,7 +45,7 @@ def is_installed(name: str) -> bool:
 
 
 def baseline_named(name: str) -> Learner:
-    """It needs `Data` with canonical rows, and two classes or more among the training bags."""
+    """It needs `Data` with canonical rows, and training bags whose outcomes differ."""
     if not is_installed(name):
         raise missing_extra(f"'{name}'", "compare")
-    return getattr(import_module(f"{__name__}.{BASELINES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{BASELINES[name].module}"), name)

@@ -15,7 +15,7 @@ from fpduck.learners.ranking import best_two, class_order
 from fpduck.methods.protocol import Scores
 
 LEVELS = 100  # per factor, the commonest get a column each
-VOTERS = 500  # rows of a bag that vote
+VOTERS = 500  # rows of a bag that vote: they measure its shares to two points
 FEWEST = 50  # rows that a sample keeps of a rare class
 REACH = 1e6  # standard deviations; beyond it, float32 and squared distances would overflow
 
@@ -39,7 +39,7 @@ def rows_of(data: Data) -> Rows:
 def training_rows(data: Data, limit: int) -> Sample:
     """About `limit` rows at most, in the classes' proportions."""
     rows = rows_of(data)
-    label = data.label[data.bag[rows.cell]]
+    label = data.label[data.bag[rows.cell]].clip(0)  # one stratum, for a target
     sizes = np.bincount(label, rows.weight)
     quota = np.maximum(np.round(sizes * limit / sizes.sum()), FEWEST)
     return _draw(data, label, quota, f"trained on a sample of about {limit:,} rows")
@@ -114,6 +114,16 @@ def fitted_probabilities(model: Any, x: Array, label: Array, new: Array, data: D
     probability = np.zeros((len(new), len(data.vocabulary.classes)))
     probability[:, model.classes_] = model.predict_proba(new)
     return probability
+
+
+def fitted_values(model: Any, x: Array, target: Array, new: Array) -> Array:
+    """Fitted in standard units, since LightGBM holds its targets in single precision."""
+    mean, sd = target.mean(), target.std() or 1.0
+    return mean + sd * model.fit(x, (target - mean) / sd).predict(new)
+
+
+def numbers(value: Array) -> Scores:
+    return Scores(np.zeros(len(value), np.int64), np.full(len(value), -1), value=value)
 
 
 def ranked(merit: Array, probability: Array | None) -> Scores:

@@ -11,12 +11,11 @@ from fpduck.learners.folds import stratified_group_folds
 from fpduck.methods.baselines.inputs import inner_splits, matrices, ranked, training_rows, vote, voting_rows
 from fpduck.methods.out_of_fold import FoldResult
 
-ROWS = 2_000
-VOTERS = 100
+ROWS, VOTERS = 2_000, 100  # they keep the grid's 27 fits to seconds
 COSTS = (1.0, 10.0, 100.0)
 WIDTHS = (1.0, 0.2, 5.0)  # gamma, times the columns' total variance
 BAGS, ROWS_PER_BAG = 200, 20  # MI-SVM samples bags, since it needs several rows of each
-ROUNDS = 10
+ROUNDS = 10  # at most: witnesses may cycle without settling
 
 
 def svm(train: Data, test: Data) -> FoldResult:

@@ -10,8 +10,7 @@ from fpduck.core.arrays import Array
 from fpduck.methods.baselines.inputs import inner_splits, matrices, training_rows, vote, voting_rows
 from fpduck.methods.out_of_fold import FoldResult
 
-ROWS = 10_000
-VOTERS = 100
+ROWS, VOTERS = 10_000, 100  # a search costs their product for each bag
 LARGEST_K = 15
 
 

@@ -1,18 +1,20 @@
-"""Classifiers of rows, which then vote for their bag. The set-ups follow Spallanzani et al. (2021)."""
+"""Learners on rows, which then vote for their bag. The set-ups follow Spallanzani et al. (2021)."""
 
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import multivariate_normal, norm
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.neural_network import MLPClassifier
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
 from fpduck.methods.baselines.inputs import (
     fitted_probabilities,
+    fitted_values,
     matrices,
+    numbers,
     ranked,
     standardised,
     training_rows,
@@ -22,8 +24,7 @@ from fpduck.methods.baselines.inputs import (
 from fpduck.methods.baselines.on_bags import boosted_trees
 from fpduck.methods.out_of_fold import FoldResult
 
-ROWS = 30_000
-NETWORK_ROWS = 10_000
+ROWS, NETWORK_ROWS = 30_000, 10_000  # to train on: they keep a fold to seconds
 
 
 def random_forest(train: Data, test: Data) -> FoldResult:
@@ -31,11 +32,26 @@ def random_forest(train: Data, test: Data) -> FoldResult:
 
 
 def forest_rows(train: Data, test: Data) -> FoldResult:
+    if train.target is not None:
+        # Breiman's defaults for regression.
+        return _by_mean_value(
+            RandomForestRegressor(max_features=1 / 3, min_samples_leaf=5, random_state=0), train, test
+        )
     return _by_mean_probability(random_forest(train, test))
 
 
 def lightgbm_rows(train: Data, test: Data) -> FoldResult:
-    return _by_mean_probability(_fit_and_score(boosted_trees(), train, test, fill=False))
+    if train.target is not None:
+        return _by_mean_value(boosted_trees(train), train, test, fill=False)
+    return _by_mean_probability(_fit_and_score(boosted_trees(train), train, test, fill=False))
+
+
+def _by_mean_value(model: Any, train: Data, test: Data, *, fill: bool = True) -> FoldResult:
+    assert train.target is not None
+    rows, voters = training_rows(train, ROWS), voting_rows(test)
+    x, new = matrices(rows, voters, fill=fill)
+    sums = np.bincount(voters.bag, fitted_values(model, x, train.target[rows.bag], new))
+    return FoldResult(numbers(sums / np.bincount(voters.bag)), rows.notes + voters.notes)
 
 
 def _by_mean_probability(result: FoldResult) -> FoldResult:

@@ -4,15 +4,17 @@ import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
+from fpduck.features.trends import TRENDS
 from fpduck.methods.baselines.inputs import commonest, require_room, rows_of
 
 QUANTILES = np.array([0, 0.25, 0.5, 0.75, 1])
+BY_HAND = ("first", "last", "change", "slope", "mean_abs_step")  # the trends that are easily written in SQL
 CORRELATED = 20  # with more features, the pairs would swamp the other columns
 SHARES = 60  # levels per factor that get a share
 LEVEL_MEANS = 400  # columns per factor for the means of its commonest levels
 
 
-def summaries(train: Data, test: Data) -> tuple[Array, Array]:
+def summaries(train: Data, test: Data, *, trends: bool = False) -> tuple[Array, Array]:
     """Two matrices with the same columns, NaN where a bag lacks the rows for a statistic."""
     levels = [commonest(codes, train.cell_sizes(), SHARES) for codes in train.codes.T]
     features = len(train.vocabulary.features)
@@ -20,6 +22,8 @@ def summaries(train: Data, test: Data) -> tuple[Array, Array]:
     require_room(train.bags + test.bags, 8 * features + per_level)
     with np.errstate(invalid="ignore", divide="ignore"):
         first, second = _summarise(train, levels), _summarise(test, levels)
+    if trends:
+        first, second = np.hstack([first, _trends(train)]), np.hstack([second, _trends(test)])
     # The row count stays whatever it is, so that there is always a column.
     useful = np.fmax.reduce(first) > np.fmin.reduce(first)
     useful |= np.isnan(first).any(axis=0) & ~np.isnan(first).all(axis=0)
@@ -51,6 +55,12 @@ def _summarise(data: Data, levels: list[Array]) -> Array:
         means = _means(bag * slots + np.minimum(level, slots - 1), rows.x, rows.weight, data.bags * slots)
         parts.append(means.reshape(data.bags, slots * features)[:, : (slots - 1) * features])
     return np.hstack(parts)
+
+
+def _trends(data: Data) -> Array:
+    assert data.series is not None
+    statistics = data.series.trends()
+    return np.hstack([summary.of(statistics) for summary in TRENDS if summary.name in BY_HAND])
 
 
 def _with_means(kept: Array, features: int) -> int:
