@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import fpduck
-from fpduck.calls.notes import _vote_of_the_others
+from fpduck.calls.leaks import _vote_of_the_others
 from tests.plants import ROLES, assert_same_verdicts, column, fit, plants, predict, refused, rows_of
 
 TRAIN, NEW = plants().drop(columns="hour"), plants(bags=6, seed=1, first=100).drop(columns="hour")
@@ -28,7 +28,7 @@ def fitted(con):
 def test_the_columns_of_a_fit_and_a_prediction(fitted):
     summary = rows_of(fitted.sql(FIT))[0]
     assert summary.pop("cv_accuracy") > 0.9
-    assert list(summary.items())[:12] == [
+    assert list(summary.items())[:11] == [
         ("model", "m"),
         ("model_version", 2),
         ("method", "evidence"),

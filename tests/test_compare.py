@@ -11,6 +11,8 @@ from fpduck.methods.baselines import BASELINES, inputs, neighbours, on_rows
 from fpduck.methods.baselines.summaries import QUANTILES, summaries
 from tests.plants import ROLES, column, plants, refused, rows_of
 
+CLASSIFIERS = [name for name, own in BASELINES.items() if "label" in own.roles and not own.needs_time]
+
 
 def compare(con, source, methods, **arguments):
     return rows_of(fpduck.compare(con, source, methods=methods, **{**ROLES, "folds": 2, **arguments}))
@@ -26,7 +28,7 @@ def test_the_default_is_the_rule_and_what_users_build_today(con):
         factors := ['machine'], features := ['speed', 'waste'], folds := 2)""")
     assert found.columns == [
         *["method", "bags", "seen_bags", "accuracy", "balanced_accuracy", "macro_f1", "log_loss", "auc"],
-        *["unclassified", "majority_accuracy", "seconds", "notes"],
+        *["unclassified", "majority_accuracy", "seconds", "notes", "average_precision"],
     ]
     assert column(rows_of(found), "method") == ["evidence", *baselines.PEERS]
 
@@ -43,7 +45,7 @@ def test_methods_get_the_folds_of_cross_validation_and_their_own_options(con):
         assert line["accuracy"] == pytest.approx(right) and right < 1
 
 
-@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_each_baseline_learns_from_features_alone_and_from_factors_alone(con, name):
     rows = plants(bags=40, rows=10, classes="AB")
     rows["speed"] += 6 * (rows["segment"] == "B") - 40 * (rows["machine"] == "lathe")
@@ -54,7 +56,7 @@ def test_each_baseline_learns_from_features_alone_and_from_factors_alone(con, na
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", BASELINES)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_each_baseline_takes_degenerate_bags(con, name):
     """One row a bag, a class of one, a class only in the test, gaps, a constant and a glitch."""
     rows = plants(bags=7, rows=1).assign(segment=list("AABBCDA"), constant=0.1, nothing=np.nan)
@@ -63,6 +65,18 @@ def test_each_baseline_takes_degenerate_bags(con, name):
     line = compare(con, rows, name, fold="holdout", features=["speed", "waste", "constant", "nothing"])[0]
     assert (line["bags"], line["unclassified"]) == (2, 0)
     assert np.isfinite(line["log_loss"]) if "svm" not in name else line["log_loss"] is None
+
+
+def test_the_regressors_learn_a_number_in_any_units(con):
+    rows = plants(bags=60, rows=8)
+    rows["speed"] += (number := rows["plant"].str[1:].astype(int) % 20) - 40 * (rows["machine"] == "lathe")
+    names, roles = list(baselines.usual_baselines("target", timed=True)), {"label": None, "time": "hour"}
+    found = compare(con, rows.assign(y=1e9 + number / 1000), names, target="y", **roles)
+    assert len(found) == 7 and min(column(found, "r2")) > 0.7
+    assert column(found, "baseline_rmse") == pytest.approx([number.std(ddof=0) / 1000] * 7, rel=1e-3)
+    refused(
+        lambda: compare(con, rows.assign(y=number), "lda", target="y", **roles), "cannot predict a target"
+    )
 
 
 def test_row_order_and_multiplicity_change_nothing(con):

@@ -41,6 +41,7 @@ def test_evaluate_equals_scikit_learn(con, judged):
                 "auc": metrics.roc_auc_score(label, probability, multi_class="ovr"),
                 "unclassified": 0,
                 "majority_accuracy": 1 / 3,
+                "average_precision": metrics.average_precision_score(label, probability),
             }
         )
     ]
@@ -53,7 +54,16 @@ def test_confusion_and_class_metrics_equal_scikit_learn(con, judged):
     assert confusion.columns == ["label", "prediction", "bags"]
     assert confusion.fetchall() == [("ABC"[i], "ABC"[j], matrix[i, j]) for i, j in zip(*matrix.nonzero())]
     table = con.sql("FROM fp_class_metrics('m', 'later')").df()
-    assert list(table) == ["class", "bags", "precision", "recall", "specificity", "npv", "f1"]
+    assert list(table) == [
+        "class",
+        "bags",
+        "precision",
+        "recall",
+        "specificity",
+        "npv",
+        "f1",
+        "average_precision",
+    ]
     expected = np.transpose(metrics.precision_recall_fscore_support(label, prediction))
     assert table[["precision", "recall", "f1", "bags"]].to_numpy() == pytest.approx(expected)
 
@@ -99,7 +109,7 @@ def test_an_empty_source_has_no_figures(con):
     fit(con, rows := plants())
     con.register("rows", rows)
     con.sql("CREATE VIEW nothing_yet AS FROM rows LIMIT 0")
-    assert fpduck.evaluate(con, "m", "nothing_yet").fetchall() == [(0, 0, *[None] * 5, 0, None)]
+    assert fpduck.evaluate(con, "m", "nothing_yet").fetchall() == [(0, 0, *[None] * 5, 0, None, None)]
     assert fpduck.confusion(con, "m", "nothing_yet").fetchall() == []
     assert fpduck.class_metrics(con, "m", "nothing_yet").select("bags, f1").fetchall() == [(0, None)] * 3
 

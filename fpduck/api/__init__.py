@@ -4,6 +4,14 @@ from fpduck.api.algebra import composition, join, partition, project, union, vie
 from fpduck.api.declare import Names, Options, Source
 from fpduck.api.exploring import archetypoids, association, manova, normality, pareto, simulate
 from fpduck.api.fitting import drop, export, fit, history, import_, models, restore, update
-from fpduck.api.judging import class_metrics, compare, confusion, cross_validate, evaluate, thresholds
+from fpduck.api.judging import (
+    backtest,
+    class_metrics,
+    compare,
+    confusion,
+    cross_validate,
+    evaluate,
+    thresholds,
+)
 from fpduck.api.predicting import anomalies, details, explain, fingerprints, predict, scores
 from fpduck.engine.invoke import read, reading

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fpduck.api.declare import Connection, File, Names, Options, Relation, Source, call
+from fpduck.api.declare import Connection, File, Names, Options, Relation, Source, Span, call
 
 FITTED = [
     "model",
@@ -59,6 +59,7 @@ def fit(
     split_by: str | None = None,
     method: str = "evidence",
     options: Options = None,
+    gap: Span | None = None,
 ) -> Relation:
     """Learns from the source's bags, and stores the result as a new version of the model."""
 

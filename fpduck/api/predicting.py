@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from fpduck.api.declare import Connection, Names, Relation, Source, call
 from fpduck.api.glossary import KEPT, KEY
 
@@ -16,6 +18,9 @@ OWN = "(more): The method's own, which its page describes."
         KEPT,
         "prediction",
         "probability",
+        "positive_probability",
+        "low",
+        "high",
         "runner_up: The second likeliest class.",
         "status",
         "rows",
@@ -26,7 +31,14 @@ OWN = "(more): The method's own, which its page describes."
     example="FROM fp_predict('segments', 'this_month', keep := ['label']);",
 )
 def predict(
-    con: Connection, model: str, source: Source, *, keep: Names | None = None, version: int | None = None
+    con: Connection,
+    model: str,
+    source: Source,
+    *,
+    keep: Names | None = None,
+    version: int | None = None,
+    positive: Any = None,
+    coverage: float = 0.9,
 ) -> Relation:
     """Gives a verdict on each bag. A view over it follows new rows and refits."""
 
@@ -34,29 +46,54 @@ def predict(
 @call(
     planner="predict",
     rows="bag and class",
-    columns=[KEY, "class", "probability: Of that class.", "rank: 1 for the prediction.", OWN],
+    columns=[
+        KEY,
+        KEPT,
+        "class",
+        "probability: Of that class.",
+        "rank: 1 for the prediction.",
+        OWN,
+        "status",
+        "model_version",
+    ],
     example="FROM fp_scores('segments', 'this_month') WHERE bag = 1001;",
 )
-def scores(con: Connection, model: str, source: Source, *, version: int | None = None) -> Relation:
+def scores(
+    con: Connection, model: str, source: Source, *, version: int | None = None, keep: Names | None = None
+) -> Relation:
     """Gives each bag's probability of every class, also where the verdict is withheld."""
 
 
 @call(
     planner="explain",
-    rows="bag and reason",
+    arguments={
+        "per": "'reason', or 'feature' to sum each feature's reasons. The others go in a last row.",
+        "top": "How many of a bag's largest supports to show. The others go in a last row.",
+        "positive": "A class to explain, over the likeliest other one, in place of the prediction.",
+    },
+    rows="bag and reason, or feature",
     columns=[
         KEY,
         "levels",
         "reason: What about the feature counts, such as 'high' or 'wide spread'.",
         "feature",
-        "support: Log-odds for the prediction over the runner-up. A bag's supports add up to the whole.",
+        "support: Log-odds for the prediction over the runner-up, or part of a number. A bag's add up.",
         "value: The bag's reading, in your units.",
         "typical: That of all classes under the same conditions.",
         OWN,
     ],
     example="FROM fp_explain('segments', 'this_month') WHERE bag = 1001;",
 )
-def explain(con: Connection, model: str, source: Source, *, version: int | None = None) -> Relation:
+def explain(
+    con: Connection,
+    model: str,
+    source: Source,
+    *,
+    version: int | None = None,
+    per: str = "reason",
+    top: int | None = None,
+    positive: Any = None,
+) -> Relation:
     """Gives the reasons for each verdict, strongest first."""
 
 
@@ -71,6 +108,9 @@ def explain(con: Connection, model: str, source: Source, *, version: int | None 
         "levels: The conditions under which it departs most.",
         "feature: The feature that departs most.",
         "model_version",
+        "summary: What about that feature departs, such as its mean, spread or slope.",
+        "value: The bag's value of that, in your units.",
+        "typical: The usual value under the same conditions.",
     ],
     example="FROM fp_anomalies('segments', 'this_month') ORDER BY score DESC LIMIT 3;",
 )

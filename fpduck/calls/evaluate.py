@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fpduck.calls.outcomes import Classes, Outcome, outcome_of_model, require_classes
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import scoring_scan, verdicts
 from fpduck.cells.combine import positions
@@ -16,29 +17,28 @@ from fpduck.schema.roles import Scan
 from fpduck.store.data_tables import bags_of
 from fpduck.store.stored import Stored
 
-METRICS = {
-    "bags": "BIGINT",
-    "seen_bags": "BIGINT",
-    **dict.fromkeys(["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "auc"], "DOUBLE"),
-    "unclassified": "BIGINT",
-    "majority_accuracy": "DOUBLE",
-}
-
 
 def evaluate(request: Request) -> Plan:
-    stored, scan = _labelled(request)
+    stored = request.model()
+    outcome = outcome_of_model(request, stored)
 
     def run(reading: Reading) -> Result:
         data = reading.data
         if data.bags == 0:
             return {"bags": [0], "seen_bags": [0], "unclassified": [0]}
         _require_a_known_label(stored, data)
-        given = verdicts(stored, data)
+        found = verdicts(stored, data).predictions(outcome.coverage)
         seen = int(np.sum(positions(data.key, bags_of(stored.tables)[0]) >= 0))
-        figures = metrics.summary(data.label, given.prediction, given.scores.probability)
+        figures = outcome.metrics(data, np.arange(data.bags), found)
         return {name: [value] for name, value in {"bags": data.bags, "seen_bags": seen, **figures}.items()}
 
-    return Plan(METRICS, run, scan)
+    return Plan(metric_columns(outcome), run, scoring_scan(request, stored, labelled=True))
+
+
+def metric_columns(outcome: Outcome, **more: str) -> dict[str, str]:
+    """Average precision comes after `more`, so that the columns of 0.1.0 keep their places."""
+    last = {"average_precision": "DOUBLE"} if isinstance(outcome, Classes) else {}
+    return {"bags": "BIGINT", "seen_bags": "BIGINT", **outcome.metric_columns, **more, **last}
 
 
 def confusion(request: Request) -> Plan:
@@ -74,26 +74,31 @@ def confusion(request: Request) -> Plan:
 
 def class_metrics(request: Request) -> Plan:
     stored, scan = _labelled(request)
-    shares = dict.fromkeys(["precision", "recall", "specificity", "npv", "f1"], "DOUBLE")
+    shares = dict.fromkeys(["precision", "recall", "specificity", "npv", "f1", "average_precision"], "DOUBLE")
 
     def run(reading: Reading) -> Result:
         data, classes = reading.data, reading.data.vocabulary.classes
         _require_a_known_label(stored, data)
-        prediction = verdicts(stored, data).prediction
-        return {"class": classes, **metrics.per_class(data.label, prediction, len(classes))}
+        given = verdicts(stored, data)
+        figures = metrics.per_class(data.label, given.prediction, len(classes))
+        if (probability := given.scores.probability) is not None:
+            figures["average_precision"] = metrics.average_precisions(
+                data.label, probability, np.arange(len(classes))
+            )
+        return {"class": classes, **figures}
 
     return Plan({"class": _label_type(stored, scan), "bags": "BIGINT", **shares}, run, scan)
 
 
 def _labelled(request: Request) -> tuple[Stored, Scan]:
     stored = request.model()
-    stored.require_label(request.call)
+    require_classes(request, stored, instead="evaluate")
     return stored, scoring_scan(request, stored, labelled=True)
 
 
 def _require_a_known_label(stored: Stored, data: Data) -> None:
     known = stored.vocabulary.classes
-    if data.bags and data.label.min() >= len(known):
+    if data.bags and data.target is None and data.label.min() >= len(known):
         theirs = first_few(map(literal, data.vocabulary.classes[len(known) :]), 3)
         ours = first_few(map(literal, known), 3)
         raise InputError(

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from fpduck.calls.notes import HeldOutAccuracy, cautions, is_balanced
+from fpduck.calls.notes import WORSE_FORWARD, HeldOutAccuracy, cautions, is_balanced
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scope import Scope
+from fpduck.calls.splits import asked_gap, gap_length, with_gap
 from fpduck.calls.training import Choice, check_trainable, choose, training_scan
 from fpduck.cells.combine import digests
+from fpduck.methods.holdout import NOT_TRIED
 from fpduck.methods.protocol import Fit, Updater
 from fpduck.schema.reading import Reading
 from fpduck.store.data_tables import describing_tables, training_tables
@@ -22,11 +24,13 @@ def fit(request: Request) -> Plan:
     model = request.text("model")
     choice = choose(request.arguments["method"], request.arguments["options"])
     scan = training_scan(request, choice)
+    gap = asked_gap(request)
     request.store.require_writable()
     label_type = scan.type_of(scan.roles.label) if scan.roles.label else "VARCHAR"
 
     def run(reading: Reading) -> Result:
-        record, tables = fitted(model, choice, reading, label_type, scan.inferred)
+        settled = with_gap(choice, gap_length(gap, request, reading))
+        record, tables = fitted(model, settled, reading, label_type, scan.inferred)
         return as_columns([request.store.save(record, tables, choice.keep)], SUMMARY)
 
     return Plan(SUMMARY, run, scan)
@@ -50,17 +54,21 @@ def fitted(
 
 def summarise(reading: Reading, result: Fit, inferred: frozenset[str], balanced: bool) -> Record:
     data, roles = reading.data, reading.roles
-    rows, notes = data.cell_sizes().sum(), [*reading.notes, *result.notes]
-    accuracy = majority = standing = None
-    if roles.label is not None:
-        majority = float(np.bincount(data.label).max() / data.bags)
-        if result.held_out is not None and (tried := result.held_out != -2).any():
-            accuracy = float(np.mean(result.held_out[tried] == data.label[tried]))
-            standing = HeldOutAccuracy.of(data.label, result.held_out, balanced)
-        notes += cautions(data, standing, inferred)
+    figures: Record = {name: float(value) for name, value in result.figures.items() if np.isfinite(value)}
+    notes, accuracy = [*reading.notes, *result.notes], None
+    if data.target is not None:
+        figures["baseline_rmse"] = float(data.target.std())
+    elif roles.label is not None:
+        figures["majority_accuracy"] = float(np.bincount(data.label).max() / data.bags)
+        if result.held_out is not None and (tried := result.held_out != NOT_TRIED).any():
+            figures["cv_accuracy"] = float(np.mean(result.held_out[tried] == data.label[tried]))
+            accuracy = HeldOutAccuracy.of(data.label, result.held_out, balanced)
+    if roles.outcome is not None:
+        notes += cautions(data, accuracy, inferred, figures.get("cv_skill"))
+    notes.sort(key=lambda note: not note.startswith(WORSE_FORWARD))
     return {
         "bags": data.bags,
-        "rows": int(rows),
+        "rows": int(data.cell_sizes().sum()),
         "classes": len(data.vocabulary.classes),
         "target": roles.target,
         "time": roles.time,
@@ -69,7 +77,6 @@ def summarise(reading: Reading, result: Fit, inferred: frozenset[str], balanced:
         "features": ", ".join(roles.features),
         "ignored": ", ".join(roles.ignored),
         "missing_values": data.missing_values(),
-        "cv_accuracy": accuracy,
-        "majority_accuracy": majority,
+        **figures,
         "notes": "; ".join(notes),
     }

@@ -26,7 +26,7 @@ class Scope:
     @staticmethod
     def of(training: Data, method: Method) -> "Scope":
         measured, seen = training.measured(), tuple(np.flatnonzero(np.bincount(c)) for c in training.codes.T)
-        in_every_cell = measured.all(axis=0)
+        in_every_cell = np.asarray(measured.all(axis=0))
         by_bag = np.ones((1, 1)) if in_every_cell.all() else training.per_bag(measured)
         decisive = _decisive(training) if _leaves_levels_to_us(method) else np.zeros(len(seen), bool)
         return Scope(
@@ -75,7 +75,7 @@ class Scope:
         incomplete[data.bag[absent[:, self.in_every_cell].any(axis=1)]] = True
         for j in np.flatnonzero(self.in_every_bag & ~self.in_every_cell):
             incomplete |= data.per_bag(measured[:, j]) == 0
-        return incomplete, (data.per_bag(measured.any(axis=1)) == 0) & (not self.had_blank_bags)
+        return incomplete, (data.per_bag(measured.sum(axis=1)) == 0) & (not self.had_blank_bags)
 
 
 def cell_means(data: Data, cells: Array) -> Array:

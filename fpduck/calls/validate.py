@@ -1,109 +1,59 @@
-"""fp_cross_validate and fp_compare. One pass over the source serves every fold and every method."""
+"""fp_cross_validate and fp_backtest. One pass over the source serves every fold."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from time import perf_counter
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from fpduck.calls.evaluate import METRICS
+from fpduck.calls.outcomes import Outcome, outcome_of_scan, require_probabilities
 from fpduck.calls.request import BAG, Plan, Request, Result
 from fpduck.calls.scope import Scope
 from fpduck.calls.scoring import judge
-from fpduck.calls.training import Choice, check_trainable, choose, training_scan
+from fpduck.calls.splits import Splits, asked_gap, gap_length, periods, random_folds, with_gap
+from fpduck.calls.training import Choice, choose, training_scan
 from fpduck.cells.data import Data
-from fpduck.core.arrays import Array, take, to_numpy
-from fpduck.core.errors import InputError, nearest
-from fpduck.core.options import COMMON, resolve
-from fpduck.learners import metrics
-from fpduck.learners.folds import stratified_group_folds
-from fpduck.methods import METHODS, method_named
-from fpduck.methods.baselines import BASELINES, PEERS, baseline_named, is_installed
-from fpduck.methods.out_of_fold import FoldResult, Learner, out_of_fold
+from fpduck.core.arrays import Array, Column, take
+from fpduck.methods.out_of_fold import FoldResult, Learner, OutOfFold, out_of_fold
 from fpduck.methods.protocol import Model
-from fpduck.schema.reading import Reading, describe_bag
-from fpduck.store.record import as_columns
+from fpduck.schema.kinds import is_number, lookup
+from fpduck.schema.reading import Reading
+from fpduck.schema.roles import AS_OF, Scan
 
-
-@dataclass(frozen=True)
-class Folding:
-    count: int
-    seed: int
-
-    @staticmethod
-    def asked_by(request: Request) -> "Folding":
-        return Folding(request.whole("folds", 5, low=2), request.whole("seed", 0))
-
-    def folds(self, reading: Reading) -> Array:
-        """(b,) each bag's fold, or -1 for one whose fold is NULL: it only trains."""
-        check_trainable(reading)
-        data, roles = reading.data, reading.roles
-        if not roles.keep:
-            # More folds than bags would only be empty ones.
-            fold, column = (
-                stratified_group_folds(data.label, data.cv_group, min(self.count, data.bags), self.seed),
-                roles.split_by,
-            )
-        else:
-            column = roles.keep[0]
-            fold = to_numpy(reading.kept[column].dictionary_encode().indices, -1)
-            _refuse_parted_units(reading, fold)
-        if np.ptp(fold) == 0:
-            raise InputError(
-                f'"{column}" has one value only, so no bag is left to train on. Name a column with several.'
-            )
-        return fold
+MICROSECONDS = 86_400e6  # in a day
 
 
 def cross_validate(request: Request) -> Plan:
-    choice = choose(request.arguments.get("method"), request.arguments.get("options"))
-    scan, folding = training_scan(request, choice), Folding.asked_by(request)
-    label_type = scan.type_of(str(scan.roles.label))
-    columns = {
-        BAG: "BIGINT",
-        "fold": scan.type_of(scan.roles.keep[0]) if scan.roles.keep else "INTEGER",
-        "label": label_type,
-        "prediction": label_type,
-        "probability": "DOUBLE",
-    }
+    choice, scan, outcome = _asked(request)
+    folds, seed, gap = request.whole("folds", low=2), request.whole("seed"), asked_gap(request)
 
     def run(reading: Reading) -> Result:
-        data, fold = reading.data, folding.folds(reading)
-        tested = np.flatnonzero(fold >= 0)
-        found = out_of_fold(as_learner(choice), data, fold, np.unique(fold[tested]), choice.name)
-        prediction = found.prediction[tested]
-        result = {
-            BAG: tested,
-            "fold": take(next(iter(reading.kept.values()), fold), tested),
-            "label": take(data.vocabulary.classes, data.label[tested]),
-            "prediction": take(data.vocabulary.classes, prediction),
+        splits = random_folds(reading, folds, seed)
+        fold = take(next(iter(reading.kept.values()), splits.fold), splits.tested)
+        return {
+            **_lines(with_gap(choice, gap_length(gap, request, reading)), reading, splits, outcome),
+            "fold": fold,
         }
-        if found.probability is not None and "probabilities" in choice.method.can:
-            result["probability"] = np.where(prediction < 0, np.nan, found.probability[tested, prediction])
-        return result
 
-    return Plan(columns, run, scan, shown_keep=0)
+    fold_type = scan.type_of(scan.roles.keep[0]) if scan.roles.keep else "INTEGER"
+    return Plan(_columns(outcome, fold_type), run, scan, shown_keep=0)
 
 
-def compare(request: Request) -> Plan:
-    names, given = _names(request.arguments.get("methods")), request.arguments.get("options")
-    choices, exact_levels = _choices([name for name in names if name in METHODS], given)
-    learners = {
-        name: as_learner(choices[name]) if name in choices else baseline_named(name) for name in names
-    }
-    needs = {name: choices[name].method.needs if name in choices else "rows" for name in names}
-    scan, folding = training_scan(request, *choices.values()), Folding.asked_by(request)
-    columns = {"method": "VARCHAR", **METRICS, "seconds": "DOUBLE", "notes": "VARCHAR"}
+def backtest(request: Request) -> Plan:
+    choice, scan, outcome = _asked(request)
+    folds, gap, moment_type = request.whole("folds", low=1), asked_gap(request), _moment_type(scan)
 
     def run(reading: Reading) -> Result:
-        fold = folding.folds(reading)
-        data = {need: narrowed(reading.data, need) for need in set(needs.values())}
-        lines = [_line(name, learners[name], data[needs[name]], fold, reading.notes) for name in names]
-        return as_columns(lines, columns)
+        length = gap_length(gap, request, reading)
+        splits = periods(reading, folds, length)
+        assert reading.data.series is not None
+        return {
+            **_lines(with_gap(choice, length), reading, splits, outcome),
+            "moment": _as_type(reading.data.series.end[splits.tested], moment_type),
+            "gap": np.full(len(splits.tested), splits.gap),
+        }
 
-    scan = replace(scan, needs=tuple(sorted(set(needs.values()))), exact_levels=exact_levels)
-    return Plan(columns, run, scan)
+    columns = {**_columns(outcome, "INTEGER"), "moment": moment_type, "gap": "DOUBLE"}
+    return Plan(columns, run, replace(scan, needs=tuple(sorted({*scan.needs, "cells"}))))
 
 
 def as_learner(choice: Choice) -> Learner:
@@ -124,54 +74,52 @@ def narrowed(data: Data, needs: str) -> Data:
         return replace(data, rows=None)
     assert data.rows is not None
     rows = data.rows if needs == "sequences" else replace(data.rows, time=None)
-    return replace(data, moments=None, rows=rows.canonical())
+    return replace(data, moments=None, series=None, rows=rows.canonical())
 
 
-def _line(name: str, learner: Learner, data: Data, fold: Array, notes: tuple[str, ...]) -> dict[str, Any]:
-    tested, start = fold >= 0, perf_counter()
-    found = out_of_fold(learner, data, fold, np.unique(fold[tested]), name)
-    seconds = perf_counter() - start
-    probability = None if found.probability is None else found.probability[tested]
-    return {
-        "method": name,
-        "bags": int(tested.sum()),
-        "seen_bags": 0,
-        **metrics.summary(data.label[tested], found.prediction[tested], probability),
-        "seconds": seconds,
-        "notes": "; ".join([*notes, *found.notes]),
-    }
+def held_out(learner: Learner, name: str, data: Data, splits: Splits, outcome: Outcome) -> OutOfFold:
+    folds = np.unique(splits.fold[splits.tested])
+    return out_of_fold(
+        learner, data, splits.fold, folds, name, training=splits.training, coverage=outcome.coverage
+    )
 
 
-def _names(given: Any) -> list[str]:
-    if given is None:
-        return ["evidence", *filter(is_installed, PEERS)]
-    listed = given if isinstance(given, list) else [given]
-    if not listed:
-        raise InputError("methods is an empty list. Name at least one, or leave it out for the usual ones.")
-    names = list(dict.fromkeys(str(name).lower() for name in listed))
-    for name in names:
-        if name not in METHODS and name not in BASELINES:
-            raise InputError(f"there is no method '{name}'. {nearest(name, [*METHODS, *BASELINES])}")
-    return names
+def _asked(request: Request) -> tuple[Choice, Scan, Outcome]:
+    choice = choose(request.arguments.get("method"), request.arguments.get("options"))
+    scan = training_scan(request, choice)
+    outcome = outcome_of_scan(request, scan)
+    require_probabilities(outcome, choice.name, choice.method.can)
+    return choice, scan, outcome
 
 
-def _choices(names: list[str], given: Any) -> tuple[Mapping[str, Choice], bool]:
-    """Each option goes to the methods that have it. Also gives `exact_levels`, which holds for all."""
-    declared = {name: {**method_named(name).options, **COMMON} for name in names}
-    known = {option: rule for options in (COMMON, *declared.values()) for option, rule in options.items()}
-    exact_levels = resolve(given, known)["exact_levels"]
-    return {
-        name: choose(name, {key: value for key, value in (given or {}).items() if key.lower() in options})
-        for name, options in declared.items()
-    }, exact_levels
+def _columns(outcome: Outcome, fold_type: str) -> Mapping[str, str]:
+    return {BAG: "BIGINT", "fold": fold_type, **outcome.truth_columns, **outcome.columns}
 
 
-def _refuse_parted_units(reading: Reading, fold: Array) -> None:
-    data, roles = reading.data, reading.roles
-    _, first, unit = np.unique(data.cv_group, return_index=True, return_inverse=True)
-    if len(parted := np.flatnonzero(fold != fold[first][unit])):
-        both = (describe_bag(roles, data.key[at].as_py()) for at in (first[unit[parted[0]]], parted[0]))
-        raise InputError(
-            f'{" and ".join(both)} share their "{roles.split_by}", but "{roles.keep[0]}" puts them in two '
-            "folds. Correct the folds, or leave out fold or split_by."
-        )
+def _lines(choice: Choice, reading: Reading, splits: Splits, outcome: Outcome) -> Result:
+    data, tested = reading.data, splits.tested
+    outcome.positive_code(data.vocabulary.classes)  # refuses before the work
+    own = narrowed(data, choice.method.needs) if data.moments is not None else data
+    found = held_out(as_learner(choice), choice.name, own, splits, outcome).take(tested)
+    if "probabilities" not in choice.method.can:
+        found = replace(found, probability=None)
+    shown = outcome.shown(found, data.vocabulary.classes)
+    return {BAG: tested, "fold": splits.fold[tested], **outcome.truth(data, tested), **shown}
+
+
+def _moment_type(scan: Scan) -> str:
+    """That of `as_of` in the key, or one that fits every column that may be the time."""
+    as_of = lookup(AS_OF, dict.fromkeys(scan.roles.bag, ""))
+    types = {scan.type_of(name) for name in ([as_of] if as_of else scan.times)}
+    if types in ({"DATE"}, {"TIMESTAMP WITH TIME ZONE"}):
+        return types.pop()
+    return (
+        "TIMESTAMP" if types and all(name.startswith(("DATE", "TIMESTAMP")) for name in types) else "DOUBLE"
+    )
+
+
+def _as_type(moment: Array, sql_type: str) -> Column:
+    if is_number(sql_type):
+        return moment
+    instants = np.rint(moment * MICROSECONDS).astype(np.int64).view("datetime64[us]")
+    return np.datetime_as_string(instants, timezone="UTC" if "ZONE" in sql_type else "naive")

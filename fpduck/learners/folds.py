@@ -17,3 +17,16 @@ def stratified_group_folds(label: Array, cv_group: Array, folds: int, seed: int 
     fold = np.empty(len(groups), np.int64)
     fold[np.argsort(stratum, kind="stable")] = np.arange(len(groups)) % folds
     return fold[group]
+
+
+def later_periods(moment: Array, periods: int) -> tuple[Array, Array]:
+    """The later half of the rows, cut into periods of about equal size: (n,) each row's, and their starts.
+
+    Earlier rows, and those with no moment, get -1. Ties stay together, which can leave fewer periods.
+    """
+    known = np.sort(moment[np.isfinite(moment)])
+    if not len(later := known[known > known[0]]):
+        return np.full(len(moment), -1), later
+    cuts = np.linspace(len(known) / 2, len(known), min(periods, len(known)), endpoint=False).astype(int)
+    starts = np.unique(np.maximum(known[cuts], later[0]))
+    return np.where(np.isfinite(moment), np.searchsorted(starts, moment, side="right") - 1, -1), starts

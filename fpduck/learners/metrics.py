@@ -71,12 +71,14 @@ def average_precisions(label: Array, probability: Array, classes: Array) -> Arra
     return np.array([average_precision(label == k, score) for k, score in zip(classes, scores)])
 
 
-def mean_average_precision(label: Array, probability: Array) -> float:
-    """That of the rarer of two classes, or of the later if they tie; of more, the mean."""
+def mean_average_precision(label: Array, probability: Array, positive: int | None = None) -> float:
+    """That of `positive`, or else of the rarer of two classes (the later, on a tie), or the mean of more."""
     present, sizes = np.unique(label, return_counts=True)
     if len(present) < 2:
         return np.nan
-    if len(present) == 2:
+    if positive is not None:
+        present = np.array([positive])
+    elif len(present) == 2:
         present = present[[int(sizes[1] <= sizes[0])]]
     return float(average_precisions(label, probability, present).mean())
 

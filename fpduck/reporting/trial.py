@@ -7,8 +7,9 @@ import numpy as np
 
 from fpduck.calls.scope import Scope
 from fpduck.calls.scoring import OK, group_names, judge
+from fpduck.calls.splits import random_folds
 from fpduck.calls.training import Choice
-from fpduck.calls.validate import Folding, narrowed
+from fpduck.calls.validate import narrowed
 from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
 from fpduck.core.arrays import take
@@ -37,7 +38,7 @@ class Trial:
     """The folds and verdicts are those of fp_cross_validate. Each array has one entry per bag."""
 
     def __init__(self, reading: Reading, choice: Choice, folds: int, seed: int) -> None:
-        self.fold = Folding(folds, seed).folds(reading)
+        self.fold = random_folds(reading, folds, seed).fold
         check_factor_count(reading.roles, choice.method.max_factors)
         self.reading, self.choice, self.seed = reading, choice, seed
         self.data = replace(reading.data, rows=None)

@@ -31,7 +31,7 @@ class Trees:
 
     def vote(self, voters: Voters, votes: Array) -> None:
         layout, gaps = (self.roots, self.nodes, self.leaves, self.tests), np.isnan(voters.x)
-        if gaps.any() and (unseen := gaps[:, self.never_missing].any(axis=1)).any():
+        if gaps.any() and (unseen := gaps[:, self.never_missing].sum(axis=1) > 0).any():
             vote_with_gaps(*layout, self.left_shares, self.factors, tuple(voters.take(unseen)), votes)
             voters = voters.take(~unseen)
         vote(*layout, self.factors, tuple(voters), votes)

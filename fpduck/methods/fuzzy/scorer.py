@@ -53,7 +53,10 @@ class FuzzyScorer:
         require_memory(
             150 * cells * len(reasons), f"the reasons of {cells:,} cells", "Explain fewer bags at a time."
         )
-        pair = np.column_stack([scores.prediction, scores.runner_up])[data.bag]
+        first, second = scores.prediction, scores.runner_up
+        if positive is not None:
+            first, second = np.where(first < 0, -1, positive), np.where(first == positive, second, first)
+        pair = np.column_stack([first, second])[data.bag]
         support = np.zeros((cells, len(reasons)))
         sums, measured = np.zeros((2, cells, len(reasons), 3))
         classes = len(self.rule.class_rows)
