@@ -4,3 +4,7 @@ CREATE OR REPLACE TEMP MACRO __fp_rows(source, keys := NULL) AS
         THEN __fp_sql('rows', {'source': source, 'key': keys})
         ELSE __fp_named_rows(source)
     END;
+
+-- Takes the place of the macro in windows.sql.
+CREATE OR REPLACE TEMP MACRO __fp_looking_ahead(sql, horizon) AS
+    CASE WHEN horizon IS NULL THEN sql ELSE __fp_sql('looking_ahead', {'sql': sql, 'horizon': horizon}) END;

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import fpduck
-from fpduck.core.sql import sql_file
+from fpduck.calls import summaries
+from fpduck.core.sql import literal, sql_file
 
 # How a tick from 0 to 99 becomes a time, and then the lookback, the grid's step and the horizon.
 CLOCKS = {
@@ -153,3 +154,15 @@ def test_refusals(con, arguments, message):
     usual = {"unit": "n", "time": "t", "lookback": "9 days", "every": "3 days"}
     with pytest.raises(fpduck.InputError, match=message):
         fpduck.windows(con, "readings", **usual | arguments)
+
+
+def test_a_call_learns_the_horizon_of_its_own_source_only(con, monkeypatch):
+    fleet(con, CLOCKS["dates"][0], 0)
+    windows = """fp_windows(
+        'readings', 'n', 't', '9 days', every := '3 days', events := 'events', horizon := '36 hours')"""
+    con.execute(f"CREATE VIEW w AS FROM {windows}; CREATE VIEW stacked AS FROM w WHERE line > 0")
+    monkeypatch.setattr(summaries, "cells", lambda request: f"SELECT {literal(request.horizon)}")
+    assert con.sql("FROM fp_cells('stacked', 'n')").fetchall() == [(1.5,)]
+    assert con.sql("FROM fp_cells('readings', 'n')").fetchall() == [(None,)]
+    assert con.sql(f"WITH own AS (FROM {windows}) FROM fp_cells('own', 'n')").fetchall() == [(1.5,)]
+    assert fpduck.cells(con, con.table("w").limit(9), "n").fetchall() == [(1.5,)]

@@ -14,4 +14,5 @@ from fpduck.api.judging import (
     thresholds,
 )
 from fpduck.api.predicting import anomalies, details, explain, fingerprints, predict, scores
+from fpduck.api.summarising import cells, features
 from fpduck.engine.invoke import read, reading

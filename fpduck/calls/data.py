@@ -16,6 +16,12 @@ def rows(request: Request) -> str:
     return f"FROM {request.source}"
 
 
+def looking_ahead(request: Request) -> str:
+    """fp_windows passes its last step through here, so that a fit on it learns of the horizon."""
+    request.horizons.append(request.arguments["horizon"])
+    return str(request.arguments["sql"])
+
+
 def data(request: Request) -> Plan:
     arguments = dict(request.arguments)
     needs, receive = tuple(arguments.pop("needs")), receivers[arguments.pop("ticket")]

@@ -36,6 +36,15 @@ class Request:
     source: str = ""  # SQL that can follow FROM, in the caller's statement
     columns: Columns = field(default_factory=dict)
     models: dict[Any, "Stored"] = field(default_factory=dict)  # one statement sees one version of each
+    horizons: list[float] = field(default_factory=list)  # of each fp_windows that the statement has bound
+
+    @property
+    def horizon(self) -> float | None:
+        """How far the source's labels look ahead, in days or in a numeric time's units.
+
+        It is known where the source is a view or CTE over fp_windows, and lost in a table made from one.
+        """
+        return max(self.horizons, default=None)
 
     def value(self, name: str) -> Any:
         """The argument, or else its declared default."""

@@ -46,7 +46,9 @@ def begin(message: str) -> str:
     try:
         arguments = received(call, asked["arguments"], asked["types"], session.cursor)
         request = replace(
-            session.request(call, arguments, asked["database"], asked["home"]), models=session.models
+            session.request(call, arguments, asked["database"], asked["home"]),
+            models=session.models,
+            horizons=session.horizons,
         )
         if "source" not in arguments:
             return _planned(session, request)

@@ -28,18 +28,23 @@ class Session:
     query: str = ""
     held: dict[int, Any] = field(default_factory=dict)  # the statement's requests, plans and runs
     models: dict[Any, Any] = field(default_factory=dict)
+    horizons: list[float] = field(default_factory=list)
     receipt: tuple[str, ...] = ()  # the columns of the last call that wrote
     refusal: Error | None = None  # the last one, for the Python twins to raise as it was
 
-    def cursor(self, snapshot: bool = False) -> DuckDBPyConnection:
+    def cursor(self, snapshot: bool = False, with_calls: bool = False) -> DuckDBPyConnection:
         """A function that queried its own connection would hang.
 
         A snapshot sees one moment and cannot write. Nor does it wait for a FORCE CHECKPOINT, which would
-        be waiting for the caller.
+        be waiting for the caller. It needs the calls if it is to read a user's view.
         """
         if (connection := self.connection()) is None:
             raise StorageError("the connection is gone. Keep a reference to it while its results are in use.")
         cursor = connection.cursor()
+        if with_calls:
+            from fpduck.engine import register
+
+            register(cursor, restricted=self.restricted)
         if snapshot or self.restricted:
             cursor.execute("BEGIN TRANSACTION READ ONLY")
         return cursor
@@ -71,7 +76,7 @@ class Session:
     def clear(self) -> None:
         for token in list(self.held):
             self.release(token)
-        self.models = {}
+        self.models, self.horizons = {}, []
 
 
 def open_session(connection: DuckDBPyConnection, restricted: bool) -> Session:
