@@ -183,6 +183,11 @@ def test_labels_in_a_second_file_must_match_the_bags(run):
         assert code == 2 and cause in message
 
 
+def test_time_is_passed_on(run):
+    code, _, message = run(f"classify train.csv {ROLES} --time dya")
+    assert code == 2 and "no column 'dya'" in message
+
+
 def test_a_comma_within_a_name_gets_its_escape(run):
     code, _, message = run(f"classify codes.csv {ROLES} --features x --factors 'line, no'")
     assert code == 2 and message.endswith("write 'line\\, no'.\n")

@@ -19,7 +19,7 @@ def labelled(con: DuckDBPyConnection, source: str, labels: str | None, roles: di
     if not labels:
         return source
     text = [*roles["bag"], roles["label"], *(roles["factors"] or ()), *filter(None, [roles["split_by"]])]
-    names = [*text, *(roles["features"] or ())]
+    names = [*text, *(roles["features"] or ()), *filter(None, [roles["time"]])]
     rows, table = (files.relation_sql(con, path, text=text, names=names) for path in (source, labels))
     own, offered = ({name.lower() for name in con.sql(query).columns} for query in (rows, table))
     keys = [name for name in roles["bag"] if name.lower() in own & offered]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import duckdb
 from prompt_toolkit import PromptSession
-from prompt_toolkit.application import get_app
 from prompt_toolkit.completion import Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
@@ -42,12 +41,10 @@ def converse(con: duckdb.DuckDBPyConnection, execute: Callable[[str], None]) -> 
     session: PromptSession[str] = PromptSession(
         "fpduck> ",
         prompt_continuation="   ...> ",
-        multiline=Condition(
-            lambda: not _is_complete(get_app().layout.get_buffer_by_name("DEFAULT_BUFFER").text)
-        ),
         history=_history(),
         complete_while_typing=False,
     )
+    session.multiline = Condition(lambda: not _is_complete(session.default_buffer.text))
     catalog = Catalog(con)
     while True:
         try:

@@ -4,7 +4,7 @@ import argparse
 
 import fpduck
 from fpduck import files
-from fpduck.cli import output, roles
+from fpduck.cli import roles
 from fpduck.cli.labels import labelled
 from fpduck.cli.messages import say
 
@@ -23,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     given = {name: getattr(arguments, name) for name in ("folds", "seed", "title", "out")}
     given |= roles.from_arguments(arguments)
-    output.refuse_overwriting(arguments.out, [arguments.source, arguments.labels])
     with fpduck.connect() as con, roles.remedies_as_flags(arguments):
         files.require(con, arguments.source)
         source = labelled(con, arguments.source, arguments.labels, given)

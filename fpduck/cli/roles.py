@@ -14,7 +14,7 @@ from fpduck.methods import METHODS
 
 _LISTS = ("bag", "factors", "features", "ignore")
 _SQL_ARGUMENT = re.compile(
-    r"\b(bag|label|factors|features|ignore|split_by|method) := (\[.*?'\]|'(?:[^']|'')*')"
+    r"\b(bag|label|time|factors|features|ignore|split_by|method) := (\[.*?'\]|'(?:[^']|'')*')"
 )
 _SQL_OPTION = re.compile(r"options := \{'(\w+)': '?([^'}]*)'?\}")
 
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     columns("--factors", "the conditions of a measurement; give the flag alone for none")
     columns("--features", "what was measured")
     columns("--ignore", "columns to leave out")
+    parser.add_argument("--time", metavar="COLUMN", help="the date or number that orders each bag's rows")
     parser.add_argument("--split-by", metavar="COLUMN", help="bags that share its value stay in one fold")
     parser.add_argument("--method", default="evidence", help=f"{', '.join(METHODS)} (default: %(default)s)")
     parser.add_argument(
@@ -50,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def from_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `fpduck.fit`."""
     lists = {role: column_list(getattr(arguments, role)) for role in _LISTS}
-    single = {role: getattr(arguments, role) for role in ("label", "split_by", "method")}
+    single = {role: getattr(arguments, role) for role in ("label", "time", "split_by", "method")}
     return {**lists, **single, "options": dict(map(_option, arguments.option)) or None}
 
 
