@@ -292,10 +292,13 @@ def test_one_warning_for_each_cause_and_only_for_columns_in_use(read, caplog):
     assert "'day.' and a plainer spelling" in caplog.text
     assert """"x" holds numbers; 1 like 'bad' read as missing; likewise "y", "z".""" in caplog.text
     caplog.clear()
-    read(None, names=["y"])
+    read(None, names=["y"], ignore=None)
     assert [message.split(": ")[2] for message in caplog.messages] == [
         """"y" holds numbers; 1 like 'bad' read as missing."""
     ]
+    caplog.clear()
+    read(content, "other.csv", ignore=["K", "x", "y", "z"])
+    assert not caplog.messages
 
 
 def test_python_and_sql_agree_on_what_is_a_number_a_date_or_a_gap(stock):

@@ -27,7 +27,8 @@ def cgroup_caps(root: Path = Path("/")) -> list[int]:
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
             if not controllers or "memory" in controllers.split(","):
-                groups |= {own := Path(group.lstrip("/")), *own.parents}
+                own = Path(group.lstrip("/"))
+                groups |= {own, *own.parents}
     caps, mount = [], root / "sys/fs/cgroup"
     for above in groups:
         for file in (mount / above / "memory.max", mount / "memory" / above / "memory.limit_in_bytes"):

@@ -33,19 +33,25 @@ def require(cursor: duckdb.DuckDBPyConnection, path: str) -> tuple[paths.Stamp, 
 
 
 def relation_sql(
-    cursor: duckdb.DuckDBPyConnection, path: str, *, text: Sequence[str] = (), names: Sequence[str] = ()
+    cursor: duckdb.DuckDBPyConnection,
+    path: str,
+    *,
+    text: Sequence[str] = (),
+    names: Sequence[str] = (),
+    ignore: Sequence[str] | None = (),
 ) -> str:
     """A SELECT that yields the table in a file, or in all that match a pattern, on any cursor.
 
     `text` are the keys, labels and factors, in which '007' must not become 7. `names` are all the columns
     that the caller named: they help to find the header, and those not in `text` are taken for measurements.
+    `ignore` are the other columns that it will not use, and so needs no warning of; None means all.
     """
     # Before the cache, since this is also where a connection that may not read the file is refused.
     stamps = require(cursor, path)
     known = _remembered(os.getcwd(), path, stamps, frozenset(text), frozenset(names))
     if not known:
         with _refusing(path):
-            known.append(_query(cursor, path, [file for file, *_ in stamps], text, [*names, *text]))
+            known.append(_query(cursor, path, [file for file, *_ in stamps], text, [*names, *text], ignore))
     return known[0]
 
 
@@ -55,7 +61,12 @@ def _remembered(*key: object) -> list[str]:
 
 
 def _query(
-    cursor: duckdb.DuckDBPyConnection, path: str, files: list[str], text: Sequence[str], names: Sequence[str]
+    cursor: duckdb.DuckDBPyConnection,
+    path: str,
+    files: list[str],
+    text: Sequence[str],
+    names: Sequence[str],
+    ignore: Sequence[str] | None,
 ) -> str:
     if paths.format_of(path) == "parquet":
         return _parquet(cursor, files, names)
@@ -64,7 +75,7 @@ def _query(
     from fpduck.files.table import table_sql
 
     def table(grids: list[cells.Grid]) -> str:
-        return table_sql(cursor, cells.stack(grids), path, text, names)
+        return table_sql(cursor, cells.stack(grids), path, text, names, ignore)
 
     if paths.format_of(path) == "workbook":
         from fpduck.files import workbook

@@ -15,7 +15,12 @@ from fpduck.files.survey import survey
 
 
 def table_sql(
-    cursor: DuckDBPyConnection, grid: Grid, path: str, text: Sequence[str], names: Sequence[str]
+    cursor: DuckDBPyConnection,
+    grid: Grid,
+    path: str,
+    text: Sequence[str],
+    names: Sequence[str],
+    ignore: Sequence[str] | None,
 ) -> str:
     labels, named = set(map(fold, text)), set(map(fold, names))
     header = _distinct_names(cursor, grid.header, named, path)
@@ -30,8 +35,8 @@ def table_sql(
     ]
     for note in grid.notes:
         warn(path, note)
-    # Once a call lists its features, the columns that it does not name are of no concern.
-    _warn_of_doubts([column for column in columns if column.is_named or named <= labels])
+    unused = set(map(fold, header if ignore is None else ignore)) - named
+    _warn_of_doubts([column for column in columns if fold(column.name) not in unused])
 
     file_forms = {form for column in columns if column.holds_numbers for form in column.forms}
     typed = {
