@@ -57,30 +57,33 @@ CREATE OR REPLACE TEMP MACRO fp_union(a, b) AS TABLE
     GROUP BY ALL
     HAVING count(*) > 0;
 
--- The distinct values of the columns, and how often each occurs.
+-- The distinct values of the columns, and how often each occurs. The query is apart, since fp_views stores it.
+CREATE OR REPLACE TEMP MACRO __fp_project_sql(counted, columns) AS
+    format('SELECT {} sum(multiplicity)::BIGINT AS multiplicity FROM {} GROUP BY ALL HAVING count(*) > 0',
+           coalesce(fp_spelt(list_filter(fp_name_list(columns), lambda name: lower(name) != 'multiplicity')) || ',', ''),
+           counted);
+
 CREATE OR REPLACE TEMP MACRO fp_project(source, columns) AS TABLE
     WITH fp_project_source AS (FROM query(__fp_rows(source))),
          fp_project_rows AS (FROM fp_counted('fp_project_source'))
-    SELECT * EXCLUDE (multiplicity), sum(multiplicity)::BIGINT AS multiplicity
-    FROM query(format('SELECT {} FROM fp_project_rows', fp_spelt(
-        list_filter(fp_name_list(columns), lambda name: lower(name) != 'multiplicity') || ['multiplicity'])))
-    GROUP BY ALL
-    HAVING count(*) > 0;
+    FROM query(__fp_project_sql('fp_project_rows', columns));
 
--- Each row with its `part`: 1, 2, … in the order of the columns' values, NULL last.
--- Only the distinct values are sorted. The new column is made first, so that it keeps its name if the source
--- has a `part` too.
+-- Each row with its `part`: 1, 2, … in the order of the columns' values, NULL last. Only the distinct values
+-- are sorted. The new column is made first, so that it keeps its name if the source has a `part` too.
+CREATE OR REPLACE TEMP MACRO __fp_partition_sql(present, columns) AS
+    if(fp_spelt(columns) IS NULL, format('FROM (SELECT 1::BIGINT AS part, * FROM {})', present), format($$
+        WITH fp_partition_parts AS (
+            SELECT *, dense_rank() OVER (ORDER BY {2}) AS "fp part" FROM (SELECT DISTINCT {1} FROM {0}))
+        FROM (SELECT "fp part" AS part, r.* FROM {0} AS r JOIN fp_partition_parts AS p ON {3})$$,
+        present,
+        fp_spelt(columns),
+        fp_spelt(columns, pattern := '{} ASC NULLS LAST'),
+        fp_spelt(columns, pattern := 'r.{0} IS NOT DISTINCT FROM p.{0}', separator := ' AND ')));
+
 CREATE OR REPLACE TEMP MACRO fp_partition(source, columns) AS TABLE
     WITH fp_partition_source AS (FROM query(__fp_rows(source))),
          fp_partition_rows AS (FROM fp_present('fp_partition_source'))
-    SELECT * EXCLUDE (part), part
-    FROM query(if(fp_spelt(columns) IS NULL, 'FROM (SELECT 1::BIGINT AS part, * FROM fp_partition_rows)', format($$
-        WITH fp_partition_parts AS (
-            SELECT *, dense_rank() OVER (ORDER BY {1}) AS "fp part" FROM (SELECT DISTINCT {0} FROM fp_partition_rows))
-        FROM (SELECT "fp part" AS part, r.* FROM fp_partition_rows AS r JOIN fp_partition_parts AS p ON {2})$$,
-        fp_spelt(columns),
-        fp_spelt(columns, pattern := '{} ASC NULLS LAST'),
-        fp_spelt(columns, pattern := 'r.{0} IS NOT DISTINCT FROM p.{0}', separator := ' AND '))));
+    SELECT * EXCLUDE (part), part FROM query(__fp_partition_sql('fp_partition_rows', columns));
 
 CREATE OR REPLACE TEMP MACRO fp_join
     -- Each row with the constants of a struct, so that a union can be taken apart again.

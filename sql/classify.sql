@@ -1,5 +1,6 @@
 -- One stage of the rule of Spallanzani et al., "A fingerprint of a heterogeneous data set" (2021), as
--- views over the bag algebra and the public functions. Copy it to write a rule of your own.
+-- views over the bag algebra and the public functions. fp_views stores them; copy them to write a rule of
+-- your own.
 --
 -- It reads two tables or views, either of which may also have a `multiplicity`:
 --

@@ -58,3 +58,27 @@ def test_a_refusal_stores_nothing(con, setup, name, source, message):
     with pytest.raises(fpduck.Error, match=message):
         fpduck.views(con, name, source, **ROLES)
     assert con.sql("FROM duckdb_views() WHERE view_name = 'bag_groups'").fetchall() == []
+
+
+def test_the_rule_as_views_gives_the_methods_verdicts_and_follows_its_tables(tmp_path):
+    roles = {"bag": ["bag", "site"], "label": "label", "factors": ["q1", "q2"], "features": ["x1", "x2"]}
+    settings = {"n_pcs": 1, "tau": 0.5}
+    with fpduck.connect(tmp_path / "first.duckdb") as con:
+        con.execute("""
+            CREATE TABLE training AS SELECT *, 'north' AS site FROM fp_simulate(bags := 60);
+            CREATE TABLE unlabelled AS SELECT * EXCLUDE (label) FROM training LIMIT 0""")
+        fpduck.views(con, "rule", "training", **roles, unlabelled="unlabelled", **settings)
+        con.execute("INSERT INTO unlabelled SELECT * EXCLUDE (label), 'south' FROM fp_simulate(bags := 20)")
+        fpduck.fit(con, "m", "training", **roles, method="paper", options=settings)
+        expected = fpduck.predict(con, "m", "unlabelled").select("bag, prediction").fetchall()
+    with fpduck.connect() as con:
+        con.execute(f"CREATE TABLE training AS SELECT 1; ATTACH '{tmp_path / 'first.duckdb'}' AS other")
+        assert (
+            con.sql("SELECT bag.bag, prediction FROM other.rule.verdicts ORDER BY 1").fetchall() == expected
+        )
+
+
+def test_the_source_may_be_a_view_over_the_macros(con):
+    con.execute(f"CREATE TABLE t AS {ROWS}; CREATE VIEW united AS FROM fp_union('t', 't')")
+    fpduck.views(con, "v", "united", **ROLES)
+    assert con.sql("SELECT sum(multiplicity) FROM v.class_groups").fetchall() == [(18,)]

@@ -140,7 +140,12 @@ def composition(
 @call(
     planner="views",
     writes=True,
-    arguments={"name": "The schema to store them in."},
+    arguments={
+        "name": "The schema to store them in.",
+        "unlabelled": "A stored table, view or file of new bags. Adds the paper's rule for them, as views.",
+        "n_pcs": "For that rule: the principal axes that it compares.",
+        "tau": "For that rule: how much nearer a class must be to win outright.",
+    },
     rows="view",
     columns=["schema: Where it is stored.", "view: Its name.", "columns: Its columns."],
     example="CALL fp_views('paper', 'history', bag := 'bag', label := 'label', factors := ['q1', 'q2']);",
@@ -154,5 +159,8 @@ def views(
     label: str | None = None,
     factors: Names | None = None,
     features: Names | None = None,
+    unlabelled: str | None = None,
+    n_pcs: int = 2,
+    tau: float = 0.1,
 ) -> Relation:
     """Stores the paper's objects as plain views, which any DuckDB client can read."""
