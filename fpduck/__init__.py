@@ -16,6 +16,7 @@ from fpduck.engine import connect, register
 # Imported on first use, since they bring in large libraries or optional ones.
 _ELSEWHERE = {
     "FingerprintClassifier": "estimator",
+    "FingerprintRegressor": "estimator",
     "publish": "bi.publish",
     "report": "reporting",
     "serve": "bi.server",
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from fpduck.bi.publish import publish as publish
     from fpduck.bi.server import serve as serve
     from fpduck.estimator import FingerprintClassifier as FingerprintClassifier
+    from fpduck.estimator import FingerprintRegressor as FingerprintRegressor
     from fpduck.reporting import report as report
 else:
     __all__ = ["Error", "InputError", "LimitError", "MissingExtraError", "ModelError", "StorageError"]

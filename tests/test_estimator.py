@@ -88,6 +88,13 @@ def test_a_bag_without_a_verdict_is_a_guess_with_a_warning(fitted):
         assert fitted.predict(bags).tolist() == fitted.classes_[fitted.predict_proba(bags).argmax(1)].tolist()
 
 
+def test_arrays_of_another_width_are_refused():
+    cube = np.stack([rows[["speed", "waste"]].to_numpy() for rows in X])
+    model = FingerprintClassifier().fit(cube, Y)
+    for other in (cube.transpose(0, 2, 1), cube[..., :1]):
+        refused(lambda other=other: model.predict(other), "the fit had 2")
+
+
 def test_clone_forgets_the_fit_and_the_papers_rule_has_no_probabilities(fitted):
     with pytest.raises(NotFittedError):
         clone(fitted).predict(X)
@@ -102,6 +109,7 @@ def test_clone_forgets_the_fit_and_the_papers_rule_has_no_probabilities(fitted):
         ([X[0][:0], *X[1:]], "position 0 of X has no rows"),
         ([X[0].drop(columns="waste"), *X[1:]], "lacks a column"),
         ([X[0].assign(waste="none"), *X[1:]], "one type"),
+        ([X[0].rename(columns={"waste": "loss"}), *X[1:]], "names"),
         (np.zeros((45, 3)), "no table"),
         (ROWS[:45], "one table"),
     ],
