@@ -47,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         output.refuse_overwriting(arguments.out, [train, new, arguments.labels])
     given = roles.from_arguments(arguments)
     with fpduck.connect() as con, roles.remedies_as_flags(arguments):
+        output.keep_pipes_clean(con)
         for path in filter(None, [train, new]):
             files.require(con, path)
         train = labelled(con, train, arguments.labels, given)

@@ -6,13 +6,19 @@ import shutil
 import sys
 from collections.abc import Iterable
 
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
+from fpduck.core import progress
 from fpduck.core.errors import InputError
 from fpduck.files.atomic import same_file
 from fpduck.files.paths import split_sheet
 
 SHOWN_ROWS = 100
+
+
+def keep_pipes_clean(con: DuckDBPyConnection) -> None:
+    """DuckDB draws its bar on standard output, so only a terminal may have it."""
+    con.execute(f"SET enable_progress_bar = {sys.stdout.isatty() and progress.wanted()}")
 
 
 def show(result: DuckDBPyRelation) -> None:

@@ -26,4 +26,5 @@ def run(arguments: argparse.Namespace) -> None:
             "or call fpduck.publish(con, path) in that process."
         ) from None
     with con:
+        output.keep_pipes_clean(con)
         output.show(fpduck.publish(con, arguments.snapshot, include=column_list(arguments.include) or ()))

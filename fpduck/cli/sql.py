@@ -14,7 +14,6 @@ import duckdb
 import fpduck
 from fpduck.cli import output
 from fpduck.cli.messages import say
-from fpduck.core import progress
 from fpduck.core.errors import PREFIX
 
 _EMPTY_BYTES = 3 * 4096  # a database's headers
@@ -35,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     with _opened(arguments.database, arguments.read_only) as con:
-        # DuckDB draws its bar on standard output, so only a terminal may have it.
-        con.execute(f"SET enable_progress_bar = {sys.stdout.isatty() and progress.wanted()}")
+        output.keep_pipes_clean(con)
         if arguments.command:
             for script in arguments.command:
                 _execute(con, script)
