@@ -73,6 +73,17 @@ def test_overlapping_windows_are_a_span_apart_by_default(con):
     assert "gap is 5" in rows_of(found)[0]["notes"]
 
 
+def test_the_horizon_of_windows_is_the_default_gap(con):
+    con.execute("""
+        CREATE TABLE readings AS SELECT *, sin(unit * day) AS x FROM range(6) u(unit), range(90) d(day);
+        CREATE TABLE failures AS SELECT unit, day FROM readings WHERE (day + 7 * unit) % 40 = 39;
+        CREATE VIEW history AS FROM fp_windows('readings', unit := 'unit', time := 'day', lookback := 5,
+            every := 5, events := 'failures', horizon := 12)""")
+    found = con.sql("""SELECT DISTINCT gap FROM fp_backtest('history', bag := ['unit', 'as_of'],
+        label := 'event', time := 'day', folds := 1)""")
+    assert found.fetchall() == [(12,)]
+
+
 def test_trends_let_a_baseline_see_order(con):
     rows = plants(40, 6, classes="AB")
     rows["speed"] = np.where(rows["segment"] == "A", rows["hour"], 5 - rows["hour"]) * 1.0

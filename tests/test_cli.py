@@ -60,6 +60,18 @@ def test_classify_prints_csv_and_its_summary_apart(run):
     assert "Classified 2 bags: 2 ok" in summary
 
 
+def test_positive_adds_that_classs_probability(run):
+    for files in ("train.csv new.xlsx", "train.csv"):
+        code, rows, _ = run(f"classify {files} {ROLES} --positive B")
+        assert code == 0 and [float(row["positive_probability"]) > 0.5 for row in rows[:2]] == [False, True]
+
+
+def test_a_label_of_numbers_is_sent_to_regress(run):
+    duckdb.sql("COPY (SELECT range AS plant, sin(range) AS rate, cos(range) AS x FROM range(99)) TO 'r.csv'")
+    code, _, refusal = run("classify r.csv --bag plant --label rate")
+    assert code == 2 and "use fpduck regress with --target rate in place of --label" in refusal
+
+
 def test_without_new_it_cross_validates(run):
     flags = "--factors --features x,y --split-by site --folds 3 --option exact_levels=true --out cv.parquet"
     code, rows, summary = run(f"classify codes.csv --bag site plant --label segment {flags}")

@@ -30,7 +30,7 @@ def compare(request: Request) -> Plan:
     folds, seed = request.whole("folds", 4 if forward else 5, low=2 - forward), request.whole("seed")
     if forward and scan.roles.keep:
         raise InputError("forward makes its own folds, from the bags' moments. Leave out fold, or forward.")
-    if gap is not None and request.value("gap") is not None and not forward:
+    if gap is not None and not forward:
         raise InputError("gap is for a test forward in time. Add forward := true, or leave it out.")
     usual = filter(is_installed, usual_baselines(role, timed=bool(scan.times)))
     names = listed or ["evidence", *usual]

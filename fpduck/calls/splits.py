@@ -85,9 +85,9 @@ def asked_gap(request: Request) -> timedelta | float | None:
 
 
 def gap_length(gap: timedelta | float | None, request: Request, reading: Reading) -> float | None:
-    """In the units of `Series`. The time column may be known only once the source is read."""
+    """In the units of `Series`; by default the horizon of fp_windows. The time may be known only now."""
     if gap is None:
-        return None
+        return request.horizon
     if (time := reading.roles.time) is None:
         raise InputError("gap is a length of time, and no time is in use. Give time := 'column', or no gap.")
     if not isinstance(gap, timedelta):

@@ -17,7 +17,8 @@ from fpduck.core.errors import PREFIX, Error
 
 # Each is a module of fpduck.cli with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
-    "classify": "predict the bags of a file, or cross-validate",
+    "classify": "predict a class for each bag of a file, or cross-validate",
+    "regress": "predict a number for each bag of a file, or cross-validate",
     "report": "write an HTML report on a file",
     "sql": "run SQL with the fp_ calls loaded",
     "publish": "write a snapshot that any BI tool opens",

@@ -18,16 +18,17 @@ def labelled(con: DuckDBPyConnection, source: str, labels: str | None, roles: di
     """The source, or a view of it with each named column that only `labels` has. The label always is one."""
     if not labels:
         return source
-    text = [*roles["bag"], roles["label"], *(roles["factors"] or ()), *filter(None, [roles["split_by"]])]
-    names = [*text, *(roles["features"] or ()), *filter(None, [roles["time"]])]
+    outcome = roles.get("label") or roles["target"]
+    text = [*roles["bag"], *(roles["factors"] or ()), *filter(None, [roles.get("label"), roles["split_by"]])]
+    names = [*text, outcome, *(roles["features"] or ()), *filter(None, [roles["time"]])]
     rows, table = (files.relation_sql(con, path, text=text, names=names) for path in (source, labels))
     own, offered = ({name.lower() for name in con.sql(query).columns} for query in (rows, table))
     keys = [name for name in roles["bag"] if name.lower() in own & offered]
-    if not keys or roles["label"].lower() not in offered:
-        lacking = f"no column {quote(roles['label'])}" if keys else "none of the --bag columns"
+    if not keys or outcome.lower() not in offered:
+        lacking = f"no column {quote(outcome)}" if keys else "none of the --bag columns"
         raise InputError(f"'{labels}' has {lacking}. It needs the bag and the label, under the same names.")
-    if roles["label"].lower() in own:
-        raise InputError(f"'{source}' has a column {quote(roles['label'])} of its own. Leave out --labels.")
+    if outcome.lower() in own:
+        raise InputError(f"'{source}' has a column {quote(outcome)} of its own. Leave out --labels.")
     taken = dict.fromkeys(name for name in names if name.lower() in offered - own)
 
     paths = [path for path, *_ in files.require(con, source)]
@@ -48,7 +49,7 @@ def labelled(con: DuckDBPyConnection, source: str, labels: str | None, roles: di
         CREATE TABLE labels AS SELECT DISTINCT {", ".join(chosen)} FROM ({table}) AS l {joins};
         CREATE VIEW {quote(_VIEW)} AS
         SELECT r.*, {added} FROM ({rows}) AS r LEFT JOIN labels AS l ON {" AND ".join(matches)}""")
-    if not con.execute(f"FROM {quote(_VIEW)} WHERE {quote(roles['label'])} IS NOT NULL LIMIT 1").fetchall():
+    if not con.execute(f"FROM {quote(_VIEW)} WHERE {quote(outcome)} IS NOT NULL LIMIT 1").fetchall():
         raise InputError(f"'{labels}' names no bag of '{source}'. Spell {quote(keys[0])} alike in both.")
     return _VIEW
 

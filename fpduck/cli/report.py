@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("source", metavar="SOURCE", help="labelled rows: a CSV, TSV, Parquet or xlsx file, or a pattern")
     roles.add_arguments(parser)
     option("--folds", type=int, default=5, metavar="N", help="the number of folds (default: %(default)s)")
-    option("--seed", type=int, default=0, metavar="N", help="deals other folds and samples")
+    option("--seed", type=int, default=0, metavar="N", help="gives other folds and samples")
     option("--title", metavar="TEXT", help="the page's heading")
     option("--out", default="report.html", metavar="FILE", help="the page to write (default: %(default)s)")
 

@@ -13,13 +13,16 @@ from fpduck.core.sql import literal
 from fpduck.methods import METHODS
 
 _LISTS = ("bag", "factors", "features", "ignore")
+_OUTCOMES = {"label": "class", "target": "number"}
 _SQL_ARGUMENT = re.compile(
-    r"\b(bag|label|time|factors|features|ignore|split_by|method) := (\[.*?'\]|'(?:[^']|'')*')"
+    r"\b(bag|label|target|time|factors|features|ignore|split_by|method) := (\[.*?'\]|'(?:[^']|'')*')"
 )
+_AS_TARGET = re.compile(r"name it in target: .*\b(target := '(?:[^']|'')*').*")
 _SQL_OPTION = re.compile(r"options := \{'(\w+)': '?([^'}]*)'?\}")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, outcomes: Sequence[str] = ("label",)) -> None:
+    """The command takes exactly one of the `outcomes`."""
     parser.epilog = (
         "Separate columns with spaces or commas. A list that is not given is inferred from the types."
     )
@@ -31,8 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
     columns("--bag", "the columns that say which thing a row is of", required=True)
-    parser.add_argument("--label", required=True, metavar="COLUMN", help="the column with each bag's class")
-    parser.add_argument("--labels", metavar="FILE", help="a file with the --bag and --label columns")
+    one_of = parser.add_mutually_exclusive_group(required=True) if len(outcomes) > 1 else parser
+    for role in outcomes:
+        purpose = f"the column with each bag's {_OUTCOMES[role]}"
+        one_of.add_argument(f"--{role}", required=one_of is parser, metavar="COLUMN", help=purpose)
+    parser.add_argument("--labels", metavar="FILE", help="a file with that column and those of --bag")
     columns("--factors", "the conditions of a measurement; give the flag alone for none")
     columns("--features", "what was measured")
     columns("--ignore", "columns to leave out")
@@ -51,7 +57,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def from_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `fpduck.fit`."""
     lists = {role: column_list(getattr(arguments, role)) for role in _LISTS}
-    single = {role: getattr(arguments, role) for role in ("label", "time", "split_by", "method")}
+    single = {
+        role: getattr(arguments, role)
+        for role in (*_OUTCOMES, "time", "split_by", "method")
+        if role in arguments
+    }
     return {**lists, **single, "options": dict(map(_option, arguments.option)) or None}
 
 
@@ -74,7 +84,9 @@ def remedies_as_flags(arguments: argparse.Namespace) -> Iterator[None]:
         flags = f"{_flag('factors', error.factors)} {_flag('features', error.features)}"
         raise InputError(f"{error.cause} Say which; for the likeliest reading, add: {flags}") from None
     except InputError as error:
-        line = _SQL_ARGUMENT.sub(_as_flag, _SQL_OPTION.sub(r"--option \1=\2", str(error)))
+        command = "fpduck regress with " * (arguments.subcommand == "classify")
+        line = _AS_TARGET.sub(rf"use {command}\1 in place of --label.", str(error))
+        line = _SQL_ARGUMENT.sub(_as_flag, _SQL_OPTION.sub(r"--option \1=\2", line))
         for word in (word for role in _LISTS for word in getattr(arguments, role) or ()):
             if "," in word and any(
                 f"no column {literal(name)}" in line for name in column_list([word]) or ()
