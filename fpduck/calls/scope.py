@@ -28,7 +28,7 @@ class Scope:
         measured, seen = training.measured(), tuple(np.flatnonzero(np.bincount(c)) for c in training.codes.T)
         in_every_cell = np.asarray(measured.all(axis=0))
         by_bag = np.ones((1, 1)) if in_every_cell.all() else training.per_bag(measured)
-        decisive = _decisive(training) if _leaves_levels_to_us(method) else np.zeros(len(seen), bool)
+        decisive = _decisive(training) if _passes_over_new_levels(method) else np.zeros(len(seen), bool)
         return Scope(
             seen, decisive, in_every_cell | by_bag.all(axis=0), in_every_cell, not by_bag.any(axis=1).all()
         )
@@ -50,7 +50,7 @@ class Scope:
         in_every_bag = to_numpy(tables["data_features"]["bags_lacking"]) == 0
         return Scope(
             tuple(np.arange(len(levels)) for levels in words.levels),
-            stored("scope_factors", "decisive", np.full(len(words.factors), _leaves_levels_to_us(method))),
+            stored("scope_factors", "decisive", np.full(len(words.factors), _passes_over_new_levels(method))),
             in_every_bag,
             stored("scope_features", "in_every_cell", np.zeros_like(in_every_bag)),
             bool(stored("scope_bags", "had_blank_bags", ~in_every_bag.any(keepdims=True))[0]),
@@ -60,7 +60,8 @@ class Scope:
         """(b,) whether most of a bag's rows have a new level; and whether in every decisive factor."""
         new = np.zeros(data.codes.shape[::-1], bool)
         for at, (seen, codes) in enumerate(zip(self.seen, data.codes.T)):
-            new[at] = np.isin(codes, seen, invert=True, kind="table")
+            if len(seen) <= max(seen[-1], codes.max()):  # else it has every code up to the highest
+                new[at] = np.isin(codes, seen, invert=True, kind="table")
         if not new.any():
             return np.zeros(data.bags, bool), np.zeros(data.bags, bool)
         sizes, unplaced = data.cell_sizes(), new[self.decisive].all(axis=0) & self.decisive.any()
@@ -103,7 +104,8 @@ def rank_shares(values: Array) -> Array:
     return np.searchsorted(np.sort(values), values) / len(values)
 
 
-def _leaves_levels_to_us(method: Method) -> bool:
+def _passes_over_new_levels(method: Method) -> bool:
+    """The other methods have a rule of their own for them."""
     return not {"robust", "backs_off"} & method.can
 
 

@@ -193,5 +193,6 @@ def _counted_in(stored: Stored, reading: Reading, place: Array, label_type: str)
         "majority_accuracy": float(np.bincount(labels).max() / len(labels)),
         "notes": "; ".join([*reading.notes, *result.notes]),
     }
+    own |= {name: earlier[name] for name in ["scope_factors"] if name in earlier}
     tables = {**result.tables, **own}
     return sealed(summary, stored.roles, label_type, stored.options, tables), tables

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,16 +29,17 @@ Columns = str | Sequence[str | int] | None
 NAME = "estimator"
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _FingerprintEstimator(BaseEstimator):
     _role: ClassVar[str]  # the argument of fp_fit that names `y`, and the parameter that holds that name
-    factors: Columns
-    features: Columns
-    ignore: Columns
-    time: str | int | None
-    split_by: str | None
-    method: str
-    options: dict[str, Any] | None
-    bag: str
+    factors: Columns = None
+    features: Columns = None
+    ignore: Columns = None
+    time: str | int | None = None
+    split_by: str | None = None
+    method: str = "evidence"
+    options: dict[str, Any] | None = None
+    bag: str = "bag"
 
     def verdicts(self, X: Bags) -> pa.Table:
         """The rows of `fp_predict`, with each bag's position in `X` as its key."""
@@ -124,6 +126,7 @@ class _FingerprintEstimator(BaseEstimator):
         return tags
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FingerprintClassifier(ClassifierMixin, _FingerprintEstimator):
     """Classifies bags. `X` is a sequence of frames or two-dimensional arrays, and `y` has a label for each.
 
@@ -134,29 +137,7 @@ class FingerprintClassifier(ClassifierMixin, _FingerprintEstimator):
     """
 
     _role = "label"
-
-    def __init__(
-        self,
-        *,
-        factors: Columns = None,
-        features: Columns = None,
-        ignore: Columns = None,
-        time: str | int | None = None,
-        split_by: str | None = None,
-        method: str = "evidence",
-        options: dict[str, Any] | None = None,
-        bag: str = "bag",
-        label: str = "label",
-    ) -> None:
-        self.factors = factors
-        self.features = features
-        self.ignore = ignore
-        self.time = time
-        self.split_by = split_by
-        self.method = method
-        self.options = options
-        self.bag = bag
-        self.label = label
+    label: str = "label"
 
     def fit(self, X: Bags, y: Any) -> Self:
         y = column_or_1d(y)
@@ -195,33 +176,12 @@ class FingerprintClassifier(ClassifierMixin, _FingerprintEstimator):
         return np.array([code[label] for label in labels.to_pylist()], np.int64)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class FingerprintRegressor(RegressorMixin, _FingerprintEstimator):
     """Predicts a number for each bag. The parameters are the classifier's, with `target` for `label`."""
 
     _role = "target"
-
-    def __init__(
-        self,
-        *,
-        factors: Columns = None,
-        features: Columns = None,
-        ignore: Columns = None,
-        time: str | int | None = None,
-        split_by: str | None = None,
-        method: str = "evidence",
-        options: dict[str, Any] | None = None,
-        bag: str = "bag",
-        target: str = "target",
-    ) -> None:
-        self.factors = factors
-        self.features = features
-        self.ignore = ignore
-        self.time = time
-        self.split_by = split_by
-        self.method = method
-        self.options = options
-        self.bag = bag
-        self.target = target
+    target: str = "target"
 
     def fit(self, X: Bags, y: Any) -> Self:
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"))
