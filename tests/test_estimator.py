@@ -108,7 +108,7 @@ def test_clone_forgets_the_fit_and_the_papers_rule_has_no_probabilities(fitted):
         ([X[1], *X[1:]], "position 1 of X has no single value"),
         ([X[0][:0], *X[1:]], "position 0 of X has no rows"),
         ([X[0].drop(columns="waste"), *X[1:]], "lacks a column"),
-        ([X[0].assign(waste="none"), *X[1:]], "one type"),
+        ([X[0].assign(waste="none"), *X[1:]], "such as 'none'"),
         ([X[0].rename(columns={"waste": "loss"}), *X[1:]], "names"),
         (np.zeros((45, 3)), "no table"),
         (ROWS[:45], "one table"),

@@ -3,6 +3,7 @@ import decimal
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
 
 from fpduck.spark import lines  # noqa: E402
 from fpduck.spark.frames import Frame  # noqa: E402
+from tests.test_series import readings  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 ROLES = {"bag": ["the.site", "rows"], "label": "kind `of`", "split_by": "farm"}
@@ -157,9 +159,29 @@ def test_only_cells_are_shuffled_and_collected(con, frames, monkeypatch):
     cells = con.sql('SELECT DISTINCT "the.site", rows, "kind `of`", farm, größe FROM train').shape[0]
     assert cells < frame.cells_by_bag(frame.reader(scan), []).count() <= 3 * cells
     received = []
-    monkeypatch.setattr(lines.Received, "reading", lambda self: received.append(len(self.lines)))
+    read = lines.Received.reading
+    monkeypatch.setattr(
+        lines.Received, "reading", lambda self: received.append(len(self.lines)) or read(self)
+    )
     frame.reading(scan)
     assert received[0] <= cells
+
+
+def test_time_and_target_are_read_as_duckdb_reads_them(con, spark):
+    rows = readings((3, 9, 40, 700, 1500, 5)).sample(frac=1, random_state=0)
+    rows = rows.assign(
+        rate=rows["unit"].replace(5, np.inf) / 3, b=np.where(rows.index % 9, rows["a"] / 7, -200)
+    )
+    source = pa.Table.from_pandas(rows.assign(built=rows["at"].min()), preserve_index=False)
+    frame = Frame(con, spark.createDataFrame(source).repartition(3))
+    arguments = {"bag": "unit", "target": "rate", "time": None}
+    ours = frame.reading(replace(assign(arguments, frame.columns), trains=True))
+    theirs = fpduck.api.reading(con, source, **arguments)
+    assert ours.roles == theirs.roles and ours.roles.time == "at"
+    assert ours.notes[0] == theirs.notes[0] and 'nullif("b", -200)' in ours.notes[1]
+    assert ours.data.target.tolist() == theirs.data.target.tolist()
+    for name, values in vars(theirs.data.series).items():
+        np.testing.assert_array_equal(getattr(ours.data.series, name), values, name)
 
 
 def test_small_chunks_split_no_bag(con, frames, monkeypatch):
@@ -211,7 +233,7 @@ def test_an_empty_frame(con, frames):
         ({"multiplicity": "-1"}, {}, "whole number from 0 up"),
         ({"y": "int(rand(0) * 2)"}, {"label": "y", "ignore": "kind `of`"}, "has two labels"),
         ({"k0": "'high'"}, {"features": "k0"}, "text that is no number"),
-        ({"code": "int(rand(0) * 3)"}, {}, r"likeliest reading is: factors=\['sh\"ift', 'größe', 'code'\]"),
+        ({"code": "int(rand(0) * 3)"}, {}, r"likeliest reading, add: factors=\['sh\"ift', 'größe', 'code'\]"),
         ({}, {"label": "kind"}, "Did you mean"),
     ],
 )

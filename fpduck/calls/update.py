@@ -9,8 +9,9 @@ from fpduck.calls.fit import fitted
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import UNUSUAL, scoring_scan, verdicts
 from fpduck.calls.training import Choice, left_out
-from fpduck.cells.combine import digests, positions, renumbered, same_rows, unite
+from fpduck.cells.combine import digests, renumbered, respelt, same_rows, unite
 from fpduck.cells.data import Data
+from fpduck.cells.keys import plain_spelling, positions
 from fpduck.core.arrays import Array, table, take, to_numpy
 from fpduck.core.codes import rank
 from fpduck.core.errors import InputError, first_few, nearest
@@ -55,7 +56,8 @@ def update(request: Request) -> Plan:
             raise InputError(
                 f"the source has no rows to add{lost}. Fill in its bag, and its label or target."
             )
-        new, old = reading.data, stored.training() if stored.method.keeps_data else None
+        old = stored.training() if stored.method.keeps_data else None
+        new = respelt(reading.data, bags_of(stored.tables)[0] if old is None else old.key)
         overlap = _overlap(stored, old, new, existing)
         replaced = int(overlap.changed.sum()) if existing == "replace" else 0
         counts = {"added": int((~overlap.same).sum()) - replaced, "replaced": replaced}
@@ -141,8 +143,8 @@ def _label_type(request: Request, classes: tuple[str, ...], *candidates: str) ->
     with request.cursor() as cursor:
         for sql_type in candidates:
             cast = as_text(f"try_cast(class AS {sql_type})", sql_type)
-            lost = f"FROM unnest({literal(classes)}::VARCHAR[]) t(class) WHERE {cast} IS DISTINCT FROM class"
-            if not cursor.execute(lost).fetchall():
+            back = cursor.execute(f"SELECT class, {cast} FROM unnest({literal(classes)}::VARCHAR[]) t(class)")
+            if all(text and plain_spelling(text) == plain_spelling(name) for name, text in back.fetchall()):
                 return sql_type
     return "VARCHAR"
 

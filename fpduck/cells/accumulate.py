@@ -1,73 +1,72 @@
-"""Rows to moments, a batch at a time."""
+"""Rows to moments, a batch at a time. The running sums become the moments in place, with no copy."""
 
 import numpy as np
 
-from fpduck.cells.kernels import PRODUCTS, add_rows, finish
+from fpduck.cells.kernels import HIGH, LOW, MISSING, PRODUCTS, SHIFT, add_rows, by_cell, finish, permute
 from fpduck.cells.moments import Gaps, Moments
 from fpduck.core.arrays import Array, frozen
-
-BATCH_ROWS = 2**19
 
 
 class Accumulator:
     def __init__(self, features: int) -> None:
         self.features = features
-        self.state = np.zeros((0, 1 + PRODUCTS * features + features * (features + 1) // 2))
+        self.n = np.zeros(0)
+        self.sums = [np.zeros((0, features)) for _ in range(PRODUCTS)]
+        self.sums.append(np.zeros((0, features * (features + 1) // 2)))
         self.gap_slot = np.zeros(0, np.int64)  # one more than the cell's place in `gaps`
         self.gaps = np.zeros((0, 2, features, features))
         self.gaps_used = 0
 
     def size(self, cells: int) -> int:
-        """Bytes of state for that many cells, if as many of them have gaps as so far."""
-        ragged = self.gaps_used / max(len(self.state), 1)
-        return int(8 * cells * (self.state.shape[1] + ragged * 2 * self.features**2))
+        """Bytes for that many cells, if as many of them have gaps as so far."""
+        ragged = self.gaps_used / max(len(self.n), 1)
+        return int(8 * cells * (2 + sum(part.shape[1] for part in self.sums) + ragged * 2 * self.features**2))
 
     def add(self, cell: Array, cells: int, x: Array, weight: Array | None) -> None:
-        """Adds rows (n, d) to the cells (n,), all below `cells`. With no weights, each row is one copy."""
-        self.reserve(cells)
-        for start in range(0, len(cell), BATCH_ROWS):
-            part, done = slice(start, start + BATCH_ROWS), 0
-            values, weights = frozen(x[part]), frozen(np.zeros(0) if weight is None else weight[part])
-            while done < cells:
-                self.gaps = _grown(self.gaps, self.gaps_used + 1)
-                done, self.gaps_used = add_rows(
-                    cell[part],
-                    values,
-                    weights,
-                    done,
-                    self.state[:cells],
-                    self.gap_slot,
-                    self.gaps,
-                    self.gaps_used,
-                )
+        """Adds rows (n, d) to the cells (n,), all below `cells`, or -1 for none. No weight is one copy."""
+        self._resize(max(cells, len(self.n)))
+        rows = *by_cell(cell, len(self.n)), frozen(x), frozen(np.zeros(0) if weight is None else weight)
+        done = 0
+        while done < len(self.n):
+            if self.gaps_used == len(self.gaps):
+                self.gaps = resized(self.gaps, self.gaps_used * 5 // 4 + 8)
+            done, self.gaps_used = add_rows(
+                *rows, done, self.n, tuple(self.sums), self.gap_slot, self.gaps, self.gaps_used
+            )
 
-    def reserve(self, cells: int) -> None:
-        self.state, self.gap_slot = _grown(self.state, cells), _grown(self.gap_slot, cells)
+    def select(self, cells: Array, count: int) -> None:
+        """Keeps these of `count` cells, in this order."""
+        if len(self.n) == 0:
+            return
+        self._resize(count)
+        order = np.concatenate([cells, np.flatnonzero(np.bincount(cells, minlength=count) == 0)])
+        self.n, self.gap_slot = self.n[order], self.gap_slot[order]
+        for part in self.sums:
+            permute(part, order)
+        self._resize(len(cells))
 
-    def rows(self, cells: Array) -> Array:
-        self.reserve(int(cells.max(initial=-1)) + 1)
-        return self.state[cells, 0]
+    def finish(self, cells: int) -> Moments:
+        """Takes no more rows after this."""
+        self._resize(cells)
+        gaps = Gaps(*finish(self.n, tuple(self.sums), self.gap_slot, self.gaps))
+        low, high = self.sums[LOW], self.sums[HIGH]
+        return Moments(self.n, self.sums[MISSING], self.sums[SHIFT], self.sums[PRODUCTS], low, high, gaps)
 
-    def moments(self, cells: Array) -> Moments:
-        """Of these cells, in this order."""
-        self.reserve(int(cells.max(initial=-1)) + 1)
-        c, d = len(cells), self.features
-        n, blocks, scatter = np.empty(c), np.empty((4, c, d)), np.empty((c, d * (d + 1) // 2))
-        ragged, pairs, sums = finish(cells, self.state, self.gap_slot, self.gaps, n, blocks, scatter)
-        measured, mean, low, high = blocks
-        return Moments(n, measured, mean, scatter, low, high, Gaps(ragged, pairs, sums))
+    def _resize(self, cells: int) -> None:
+        self.n, self.gap_slot = resized(self.n, cells), resized(self.gap_slot, cells)
+        self.sums = [resized(part, cells) for part in self.sums]
 
 
 def moments_of(cell: Array, x: Array, weight: Array | None, cells: int) -> Moments:
     """Moments of rows that are in memory."""
     accumulator = Accumulator(x.shape[1])
-    accumulator.add(np.array(cell, np.int64), cells, x, weight)
-    return accumulator.moments(np.arange(cells))
+    accumulator.add(cell, cells, x, weight)
+    return accumulator.finish(cells)
 
 
-def _grown(array: Array, length: int) -> Array:
-    if length <= len(array):
-        return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
+def resized(array: Array, length: int) -> Array:
+    """With zeros for new rows. It changes in place, which spares a copy, so no view of it may be in use."""
+    if array.size == 0:
+        return np.zeros((length, *array.shape[1:]), array.dtype)
+    array.resize((length, *array.shape[1:]), refcheck=False)
+    return array

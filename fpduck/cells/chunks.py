@@ -4,21 +4,24 @@ DuckDB holds the interpreter's lock while it hands a chunk over. Plain columns k
 compiled call then does the rest without the lock.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 from numba import carray, njit
 
-from fpduck.cells.hashing import hash_text
+from fpduck.cells.hashing import ODD, hash_text
 from fpduck.cells.lanes import pointer
 from fpduck.core.arrays import Array
 
 
 class Layout:
-    """A chunk's fields: a hash of the keys, a text that adds to it, the features, and then the extras."""
+    """A chunk's fields: a hash of the keys, texts that add to it, the features, and then the extras."""
 
-    def __init__(self, features: int, extras: int) -> None:
-        self.features = features
-        self._types = [pa.uint64(), pa.string(), *[pa.float64()] * (features + extras)]
+    def __init__(self, texts: int, features: int, extras: Sequence[str]) -> None:
+        self.features, self.extras = features, extras
+        self.is_hashed = np.ones(texts, bool)  # a text that is not no longer tells rows apart
+        self._types = [pa.uint64(), *[pa.string()] * texts, *[pa.float64()] * (features + len(extras))]
         self._checked = False
 
     def read(self, chunk: pa.StructArray, x: Array) -> Array:
@@ -30,20 +33,25 @@ class Layout:
                 columns = [pa.concat_arrays([c.cast(kind)]) for c, kind in zip(columns, self._types)]
                 chunk = pa.StructArray.from_arrays(columns, chunk.type.names)
         buffers = np.array([0 if part is None else part.address for part in chunk.buffers()], np.uint64)
-        return _read(buffers, x)
+        return _read(buffers, self.is_hashed, x)
 
 
 @njit(cache=True, nogil=True)
-def _read(buffers: Array, x: Array) -> Array:
-    """Each field has a bitmap of valid rows, unless all are; the text has offsets; and then come values."""
+def _read(buffers: Array, is_hashed: Array, x: Array) -> Array:
+    """Each field has a bitmap of valid rows, unless all are; a text has offsets; and then come values."""
     rows, features = x.shape
     hashes = carray(pointer(buffers[2]), rows, np.uint64).copy()
-    bounds = carray(pointer(buffers[4]), rows + 1, np.uint32)
-    letters = carray(pointer(buffers[5]), int(np.int64(bounds[rows])), np.uint8)
-    for row in range(rows if len(letters) else 0):
-        if bounds[row] < bounds[row + 1]:
-            hashes[row] += hash_text(letters, np.int64(bounds[row]), np.int64(bounds[row + 1]), False)
-    bitmaps, numbers = buffers[6::2], buffers[7::2].copy()
+    for text in range(len(is_hashed)):
+        bitmap = buffers[3 + 3 * text]
+        valid = carray(pointer(bitmap), rows, np.uint8)
+        bounds = carray(pointer(buffers[4 + 3 * text]), rows + 1, np.uint32)
+        letters = carray(pointer(buffers[5 + 3 * text]), int(np.int64(bounds[rows])), np.uint8)
+        for row in range(rows if is_hashed[text] else 0):
+            if not bitmap or valid[row >> 3] >> (row & 7) & 1:
+                own = hash_text(letters, np.int64(bounds[row]), np.int64(bounds[row + 1]), False)
+                hashes[row] += own * (ODD + np.uint64(2 * text))  # so that it counts which column has it
+    first = 3 + 3 * len(is_hashed)
+    bitmaps, numbers = buffers[first::2], buffers[first + 1 :: 2].copy()
     for row in range(rows):
         for column in range(features):
             x[row, column] = carray(pointer(numbers[column]), rows, np.float64)[row]

@@ -8,16 +8,12 @@ import pyarrow.compute as pc
 
 from fpduck.cells.data import Data, Rows, Vocabulary
 from fpduck.cells.hashing import hash_rows
+from fpduck.cells.keys import positions
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import concatenate
 from fpduck.cells.series import united_series
 from fpduck.core.arrays import Array, take, to_numpy
 from fpduck.core.codes import rank, scramble
-
-
-def positions(keys: pa.Array, among: pa.Array) -> Array:
-    """Each key's place among the others, or -1."""
-    return to_numpy(pc.index_in(keys, among), -1).astype(np.int64)
 
 
 def digests(data: Data) -> Array:
@@ -84,8 +80,17 @@ def unite(old: Data, new: Data) -> Data:
     data, cell = _regrouped(data)
     if old.series is None or new.series is None:
         return data
-    parts = [old.series, replace(new.series, cell=new.series.cell + len(old.bag))]
+    parts = [(old.series, len(old.bag)), (new.series, len(new.bag))]
     return replace(data, series=united_series(data, parts, place, cell))
+
+
+def respelt(data: Data, known: pa.Array) -> Data:
+    """With each key that stands for a known one in that one's spelling."""
+    place = positions(data.key, known)
+    key = pc.coalesce(take(known, place), data.key)
+    return (
+        data if key.equals(data.key) else unite(data.take(np.zeros(data.bags, bool)), replace(data, key=key))
+    )
 
 
 def renumbered(data: Data, levels: list[list[int]], classes: list[int]) -> Data:

@@ -7,10 +7,10 @@ import numpy as np
 from numba import njit
 
 from fpduck.cells.lanes import LANES, if_below, load, prefetch, splat, store
-from fpduck.core.arrays import Array
+from fpduck.core.arrays import Array, frozen
 from fpduck.core.limits import LARGEST_VALUE
 
-# A cell's state is its row count, these blocks of one number per feature, and then its products.
+# The running sums: these arrays of one number per cell and feature, and then one per pair of features.
 SHIFT, SUM, LOW, HIGH, MISSING, PRODUCTS = range(6)
 # For each missing feature, over the rows that lack it: the others' sums, and the rows that lack them too.
 LOST, BOTH = range(2)
@@ -22,50 +22,74 @@ LARGEST_SQUARE = LARGEST_VALUE**2
 inlined = njit(nogil=True, _nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
 
 
-@inlined
-def _at(block: int, d: int, i: int) -> np.uint64:
-    return np.uint64(1 + block * d + i)  # unsigned, so that no test for a negative index is compiled
+Sums = tuple[Array, ...]
+
+
+def by_cell(cell: Array, cells: int) -> tuple[Array, Array]:
+    """The rows in the order of their cells, and where each cell's begin. Those of cell -1 come before."""
+    return _counting_sort(frozen(cell, np.int64), cells)
 
 
 @njit(cache=True, nogil=True)
-def counting_sort(cell: Array, cells: int) -> tuple[Array, Array]:
-    """The rows in the order of their cells, and where each cell's begin."""
-    bounds = np.zeros(cells + 2, np.int32)
+def _counting_sort(cell: Array, cells: int) -> tuple[Array, Array]:
+    bounds = np.zeros(cells + 3, np.int32)
     for c in cell:
-        bounds[c + 2] += 1
-    for c in range(cells):
+        bounds[c + 3] += 1
+    for c in range(cells + 1):
         bounds[c + 2] += bounds[c + 1]
     order = np.empty(len(cell), np.int32)
     for r in range(len(cell)):
-        order[bounds[cell[r] + 1]] = r
-        bounds[cell[r] + 1] += 1
-    return order, bounds[:-1]
+        order[bounds[cell[r] + 2]] = r
+        bounds[cell[r] + 2] += 1
+    return order, bounds[1:-1]
+
+
+@njit(cache=True, nogil=True)
+def permute(values: Array, order: Array) -> None:
+    """`values[:] = values[order]` with no copy, cycle by cycle."""
+    is_placed = np.zeros(len(order), np.bool_)
+    for start in range(len(order)):
+        at = start
+        while not is_placed[at]:
+            is_placed[at], source = True, order[at]
+            for j in range(values.shape[1] if source != start else 0):
+                values[at, j], values[source, j] = values[source, j], values[at, j]
+            at = source
 
 
 @njit(cache=True, nogil=True)
 def add_rows(
-    cell: Array, x: Array, weight: Array, first: int, state: Array, gap_slot: Array, gaps: Array, used: int
+    order: Array,
+    bounds: Array,
+    x: Array,
+    weight: Array,
+    first: int,
+    n: Array,
+    state: Sums,
+    gap_slot: Array,
+    gaps: Array,
+    used: int,
 ) -> tuple[int, int]:
     """Adds the rows of the cells from `first` on. Stops, at the cell that it returns, when `gaps` is full."""
-    order, bounds = counting_sort(cell, len(state))
     d = x.shape[1]
     width = (d + LANES - 1) // LANES * LANES
     block, weighted, w = np.zeros((BLOCK, width)), np.zeros((BLOCK, width)), np.ones(BLOCK)
     found, tile, lacking = np.zeros((PRODUCTS, width)), np.empty((4, LANES)), np.empty(d, np.int64)
-    for c in range(first, len(state)):
+    for c in range(first, len(n)):
         if gap_slot[c] == 0 and used == len(gaps):
             return c, used
         for start in range(bounds[c], bounds[c + 1], BLOCK):
             m = min(BLOCK, bounds[c + 1] - start)
             _gather(x, weight, order, start, m, block, w)
-            complete = _add_features(state, c, d, m, block, w, weighted, found)
-            _add_products(state, c, d, m, block, weighted, tile)
+            complete = _add_features(n, state, c, d, m, block, w, weighted, found)
+            if n[c] > 1:  # a cell's first row is its shift
+                _add_products(state[PRODUCTS], c, d, m, block, weighted, tile)
             if not complete:
                 if gap_slot[c] == 0:
                     used += 1
                     gap_slot[c] = used
                 _add_gaps(gaps, gap_slot[c] - 1, x, order, start, m, weighted, w, lacking)
-    return len(state), used
+    return len(n), used
 
 
 @inlined
@@ -87,17 +111,17 @@ def _gather(x: Array, weight: Array, order: Array, start: int, m: int, block: Ar
 
 @inlined
 def _add_features(
-    state: Array, c: int, d: int, m: int, block: Array, w: Array, weighted: Array, found: Array
+    n: Array, state: Sums, c: int, d: int, m: int, block: Array, w: Array, weighted: Array, found: Array
 ) -> bool:
     """Adds each feature's own sums, and leaves the block shifted, with zeros for missing values."""
     for i in range(d):
-        if state[c, _at(MISSING, d, i)] == state[c, 0]:
-            state[c, _at(LOW, d, i)], state[c, _at(HIGH, d, i)] = np.inf, -np.inf
+        if state[MISSING][c, i] == n[c]:
+            state[LOW][c, i], state[HIGH][c, i] = np.inf, -np.inf
             for r in range(m):
                 if block[r, i] ** 2 < LARGEST_SQUARE:
-                    state[c, _at(SHIFT, d, i)] = block[r, i]
+                    state[SHIFT][c, i] = block[r, i]
                     break
-        found[SHIFT, i] = state[c, _at(SHIFT, d, i)]
+        found[SHIFT, i] = state[SHIFT][c, i]
     width, limit, zero = block.shape[1], splat(LARGEST_SQUARE), splat(0.0)
     for i in range(0, d, LANES):
         shift, low, high = load(found, SHIFT * width + i), splat(np.inf), splat(-np.inf)
@@ -118,20 +142,22 @@ def _add_features(
         store(found, MISSING * width + i, missing)
     complete = True
     for i in range(d):
-        state[c, _at(SUM, d, i)] += found[SUM, i]
-        state[c, _at(MISSING, d, i)] += found[MISSING, i]
-        state[c, _at(LOW, d, i)] = min(found[LOW, i], state[c, _at(LOW, d, i)])
-        state[c, _at(HIGH, d, i)] = max(found[HIGH, i], state[c, _at(HIGH, d, i)])
+        state[SUM][c, i] += found[SUM, i]
+        state[MISSING][c, i] += found[MISSING, i]
+        state[LOW][c, i] = min(found[LOW, i], state[LOW][c, i])
+        state[HIGH][c, i] = max(found[HIGH, i], state[HIGH][c, i])
         complete &= found[MISSING, i] == 0
     rows = 0.0
     for r in range(m):
         rows += w[r]
-    state[c, 0] += rows
+    n[c] += rows
     return complete
 
 
 @inlined
-def _add_products(state: Array, c: int, d: int, m: int, block: Array, weighted: Array, tile: Array) -> None:
+def _add_products(
+    products: Array, c: int, d: int, m: int, block: Array, weighted: Array, tile: Array
+) -> None:
     """In tiles of four features by eight, whose sums stay in registers."""
     for i in range(0, d, 4):
         for j in range(i // LANES * LANES, d, LANES):
@@ -149,11 +175,11 @@ def _add_products(state: Array, c: int, d: int, m: int, block: Array, weighted: 
             for a in range(i, min(i + 4, d)):
                 line = a * d - a * (a + 1) // 2
                 if a <= j and j + LANES <= d:
-                    at = c * state.shape[1] + 1 + PRODUCTS * d + line + j
-                    store(state, at, load(state, at) + load(tile, (a - i) * LANES))
+                    at = c * products.shape[1] + line + j
+                    store(products, at, load(products, at) + load(tile, (a - i) * LANES))
                 else:
                     for b in range(max(a, j), min(j + LANES, d)):
-                        state[c, _at(PRODUCTS, d, line + b)] += tile[np.uint64(a - i), np.uint64(b - j)]
+                        products[c, np.uint64(line + b)] += tile[np.uint64(a - i), np.uint64(b - j)]
 
 
 @inlined
@@ -172,52 +198,46 @@ def _add_gaps(
                 gaps[g, BOTH, lacking[at], lacking[other]] += w[r]
 
 
-@njit(cache=True, nogil=True)
-def finish(
-    cells: Array, state: Array, gap_slot: Array, gaps: Array, n: Array, blocks: Array, scatter: Array
-) -> tuple[Array, Array, Array]:
-    """Moves each cell's sums from its shift to its mean."""
-    d = blocks.shape[2]
-    ragged, count = np.empty(len(cells), np.int64), 0
-    for out in range(len(cells)):
-        c = cells[out]
-        if gap_slot[c] > 0:
-            for i in range(d):
-                if 0 < state[c, _at(MISSING, d, i)] < state[c, 0]:
-                    ragged[count] = out
-                    count += 1
-                    break
+@njit(cache=True, nogil=True, error_model="numpy")
+def finish(n: Array, state: Sums, gap_slot: Array, gaps: Array) -> tuple[Array, Array, Array]:
+    """Turns SHIFT into the mean, MISSING into the rows measured, and PRODUCTS into the scatter.
+
+    Returns the fields of `Gaps`.
+    """
+    mean, total, low, high, measured, scatter = state
+    d = mean.shape[1]
+    ragged, count = np.empty(len(n), np.int64), 0
+    for c in range(len(n)):
+        for i in range(d if gap_slot[c] > 0 else 0):
+            if 0 < measured[c, i] < n[c]:
+                ragged[count] = c
+                count += 1
+                break
     pairs, sums, offset = np.empty((count, d, d)), np.empty((count, d, d)), np.empty(d)
     seen = 0
-    for out in range(len(cells)):
-        c = cells[out]
-        n[out] = state[c, 0]
+    for c in range(len(n)):
         for i in range(d):
-            measured = n[out] - state[c, _at(MISSING, d, i)]
-            offset[i] = state[c, _at(SUM, d, i)] / measured if measured > 0 else 0.0
-            known = 0.0 if measured > 0 else np.nan
-            blocks[0, out, i] = measured
-            blocks[1, out, i] = state[c, _at(SHIFT, d, i)] + offset[i] + known
-            blocks[2, out, i] = state[c, _at(LOW, d, i)] + known
-            blocks[3, out, i] = state[c, _at(HIGH, d, i)] + known
-        partial = seen < count and ragged[seen] == out
+            measured[c, i] = n[c] - measured[c, i]
+            offset[i] = total[c, i] / measured[c, i] if measured[c, i] > 0 else 0.0
+            mean[c, i] += offset[i]
+            if measured[c, i] == 0:
+                mean[c, i] = low[c, i] = high[c, i] = np.nan
+        partial = seen < count and ragged[seen] == c
         if partial:
             g = gap_slot[c] - 1
             for i in range(d):
                 for j in range(d):
-                    pairs[seen, i, j] = blocks[0, out, i] + blocks[0, out, j] - n[out] + gaps[g, BOTH, j, i]
-                    shared = state[c, _at(SUM, d, i)] - gaps[g, LOST, j, i]
-                    sums[seen, i, j] = shared - pairs[seen, i, j] * offset[i]
-        at = 0
-        for i in range(d):
-            total = state[c, _at(SUM, d, i)]
+                    pairs[seen, i, j] = measured[c, i] + measured[c, j] - n[c] + gaps[g, BOTH, j, i]
+                    sums[seen, i, j] = total[c, i] - gaps[g, LOST, j, i] - pairs[seen, i, j] * offset[i]
+        line = 0
+        for i in range(d if n[c] > 1 else 0):  # one row has no scatter
             for j in range(i, d):
-                excess = total * offset[j]
+                excess = total[c, i] * offset[j]
                 if partial:
                     excess = pairs[seen, i, j] * offset[i] * offset[j]
                     excess += offset[j] * sums[seen, i, j] + offset[i] * sums[seen, j, i]
-                value = state[c, _at(PRODUCTS, d, at)] - excess
-                scatter[out, at] = max(value, 0.0) if i == j else value
-                at += 1
+                scatter[c, np.uint64(line + j)] -= excess
+            scatter[c, line + i] = max(scatter[c, line + i], 0.0)
+            line += d - i - 1
         seen += partial
     return ragged[:count].copy(), pairs, sums

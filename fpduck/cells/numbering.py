@@ -17,13 +17,13 @@ class Numbering:
         self.count = 0
         self._table = np.zeros((1024, 2), np.uint64)  # a hash, and its number plus one
 
-    def number(self, hashes: Array, numbers: Array) -> Array | None:
-        """Fills in `numbers`. Returns any new ones, at their first places, and -1 elsewhere."""
+    def number(self, hashes: Array, numbers: Array, tell_all: bool) -> Array | None:
+        """Fills in `numbers`. Returns any new ones at their first places; elsewhere -1, or -2 - number."""
         before, done = self.count, 0
         while True:
             done, self.count = _number_while_room(hashes, numbers, done, self._table, self.count)
             if done == len(hashes):
-                return _firsts(numbers, before) if self.count > before else None
+                return _firsts(numbers, before, tell_all) if tell_all or self.count > before else None
             self._table = _rehashed(self._table, np.zeros((4 * len(self._table), 2), np.uint64))
 
 
@@ -67,11 +67,11 @@ def _number_while_room(
 
 
 @njit(cache=True)
-def _firsts(numbers: Array, new: int) -> Array:
+def _firsts(numbers: Array, new: int, tell_all: bool) -> Array:
     firsts = numbers.copy()
     for i in range(len(numbers)):
         if numbers[i] == new:
             new += 1
         else:
-            firsts[i] = -1
+            firsts[i] = -2 - numbers[i] if tell_all else -1
     return firsts

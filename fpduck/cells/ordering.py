@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from fpduck.cells.data import Rows
-from fpduck.cells.kernels import counting_sort, inlined
+from fpduck.cells.kernels import by_cell, inlined
 from fpduck.cells.lanes import prefetch
 from fpduck.core.arrays import Array, frozen
 from fpduck.core.limits import LARGEST_VALUE
@@ -17,8 +17,8 @@ AHEAD = 16  # rows between asking memory for one and needing it
 def in_order(rows: Rows, bag: Array, bags: int) -> tuple[Rows, Array, Array]:
     """The rows whose `bag` is not -1, equal ones merged; the bags that have any; and where each begins."""
     assert rows.time is not None
-    order, bounds = counting_sort(bag + 1, bags + 1)
-    order, bounds = order[bounds[1] :], bounds[1:] - bounds[1]
+    order, bounds = by_cell(bag, bags)
+    order, bounds = order[bounds[0] :], bounds - bounds[0]
     present = np.flatnonzero(np.diff(bounds))
     starts = np.append(bounds[present], len(order)).astype(np.int64)
     given = frozen(rows.cell, np.int64), frozen(rows.x), frozen(rows.weight), frozen(rows.time)

@@ -34,7 +34,8 @@ class SeriesBuilder:
         self._end = np.full(data.bags, np.nan) if as_of is None else as_of.copy()
         self._span, self._has_as_of = np.full(data.bags, np.nan), bool(np.isfinite(self._end).any())
         self._batch = BATCH_VALUES // (features + 3)
-        kept = np.minimum(self._sizes, row_cap(features)).sum()
+        room = np.minimum(self._sizes, row_cap(features)).astype(np.int64)
+        kept = room.sum()
         require_memory(
             8 * kept * (features + 3),
             f"the rows in time order of {data.bags:,} bags",
@@ -44,10 +45,18 @@ class SeriesBuilder:
         self.wants_rows_by_bag = bool(self._sizes.sum() > 2 * kept + self._batch)
         self._waiting = [Rows(np.zeros(0, np.int64), np.zeros((0, features)), np.zeros(0), np.zeros(0))]
         self._room, self._lock = self._batch, Lock()
-        self._done: list[Rows] = []
+        # Each bag has its own room in the result, and may leave some of it empty.
+        self._first, self._used = np.cumsum(room) - room, np.zeros(data.bags, np.int64)
+        self._result: tuple[Array, ...] = (
+            np.empty(kept, np.int64),
+            np.empty((kept, features)),
+            np.empty(kept),
+            np.empty(kept),
+        )
         self._exact = [(np.zeros(0, np.int64), np.zeros((0, len(Trends._fields), features)))]
 
     def add(self, rows: Rows) -> None:
+        rows = rows if self._features else replace(rows, x=rows.x[:, :0])
         with self._lock:
             self._waiting.append(rows)
             self._room -= len(rows.cell)
@@ -66,18 +75,21 @@ class SeriesBuilder:
     def finish(self) -> Series:
         if self._waiting:
             self._take_in(Rows.joined(self._waiting), True)
-        rows = Rows.joined(self._done)
-        bag = self._bag[rows.cell]
-        if (bag[1:] < bag[:-1]).any():
-            rows = rows.take(np.argsort(bag, kind="stable"))
+        starts = np.append(0, np.cumsum(self._used))
+        cell, x, weight, time = (column[: starts[-1]] for column in self._result)
+        if starts[-1] < len(self._result[0]):
+            places = self._places(np.arange(len(self._used)), starts)
+            for begin in range(0, len(places), self._batch):  # closes the gaps in place
+                for column in self._result:
+                    moved = column.take(places[begin : begin + self._batch], axis=0)
+                    column[begin : begin + len(moved)] = moved
         long, exact = map(np.concatenate, zip(*self._exact))
-        assert rows.time is not None
         return Series(
-            starts=np.append(0, np.cumsum(np.bincount(bag, minlength=len(self._sizes)))),
-            cell=self._cell[rows.cell],
-            time=rows.time,
-            x=rows.x,
-            weight=rows.weight,
+            starts=starts,
+            cell=self._cell[cell],
+            time=time,
+            x=x,
+            weight=weight,
             end=self._end / self._per_unit,
             span=self._span,
             thinned=np.sort(long),
@@ -99,8 +111,20 @@ class SeriesBuilder:
         if (long := sizes > cap).any():
             self._exact.append((bags[long], trends_of(starts, time, rows.x, rows.weight)[long]))
             rows = thinned(rows, starts, cap)
-            rows = in_order(rows, self._bag[rows.cell], len(self._sizes))[0]
-        self._done.append(rows)
+            rows, _, starts = in_order(rows, self._bag[rows.cell], len(self._sizes))
+        self._used[bags] = np.diff(starts)
+        assert rows.time is not None
+        made = rows.cell, rows.x, rows.weight, rows.time
+        if wanted is True and self._used.sum() == len(rows.cell):  # all came at once, and need no moving
+            self._result, self._first = made, np.cumsum(self._used) - self._used
+            return
+        places = self._places(bags, starts)
+        for column, values in zip(self._result, made):
+            column[places] = values
+
+    def _places(self, bags: Array, starts: Array) -> Array:
+        """Where in the result these bags' rows go."""
+        return np.arange(starts[-1]) + np.repeat(self._first[bags] - starts[:-1], np.diff(starts))
 
 
 def series_of(data: Data, rows: Rows, as_of: Array | None = None, per_unit: float = 1) -> Series:
@@ -111,12 +135,14 @@ def series_of(data: Data, rows: Rows, as_of: Array | None = None, per_unit: floa
     return builder.finish()
 
 
-def united_series(data: Data, parts: list[Series], bag: Array, cell: Array) -> Series:
+def united_series(data: Data, pieces: list[tuple[Series, int]], bag: Array, cell: Array) -> Series:
     """Of `data`, given the new index of each of the parts' bags and cells, counted through all parts.
 
-    The parts' own `cell` must be counted so too. A bag that is in two parts is made anew from the rows
-    that they kept, so its trends are exact only if neither was thinned.
+    Each part comes with its count of cells. A bag that is in two parts is made anew from the rows that
+    they kept, so its trends are exact only if neither was thinned.
     """
+    parts = [series for series, _ in pieces]
+    first_cells = np.cumsum([0, *(cells for _, cells in pieces)])
     part_end, part_span, sizes = (
         np.concatenate(values) for values in zip(*((p.end, p.span, np.diff(p.starts)) for p in parts))
     )
@@ -124,7 +150,9 @@ def united_series(data: Data, parts: list[Series], bag: Array, cell: Array) -> S
     np.fmax.at(end, bag, part_end)
     shift = part_end - end[bag]
     np.fmax.at(span, bag, part_span - shift)
-    rows = Rows.joined([Rows(cell[p.cell], p.x, p.weight, p.time) for p in parts])
+    rows = Rows.joined(
+        [Rows(cell[first + p.cell], p.x, p.weight, p.time) for p, first in zip(parts, first_cells)]
+    )
     assert rows.time is not None
     time, is_shared = rows.time + np.repeat(shift, sizes), np.bincount(bag) > 1
     shared = np.repeat(is_shared[bag], sizes)

@@ -1,17 +1,18 @@
 """Takes in a source's rows as they stream by, from any number of threads."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from threading import Lock, Semaphore
 
 import numpy as np
 import pyarrow as pa
 
-from fpduck.cells.accumulate import Accumulator
+from fpduck.cells.accumulate import Accumulator, resized
 from fpduck.cells.chunks import Layout
 from fpduck.cells.data import Rows
 from fpduck.cells.merge import merge
 from fpduck.cells.moments import Moments
 from fpduck.cells.numbering import Numbering
+from fpduck.cells.survey import Survey
 from fpduck.core.arrays import Array
 from fpduck.core.limits import LARGEST_VALUE, require_memory
 
@@ -20,11 +21,16 @@ MAX_FILLING = 4  # batches; more threads than that wait, since the interpreter w
 
 
 class _Batch:
-    def __init__(self, features: int, at_least: int) -> None:
-        rows = max(at_least, BATCH_VALUES // max(features, 8))
+    def __init__(self, features: int, extras: Collection[str]) -> None:
+        rows = BATCH_VALUES // max(features, 8)
         self.slot, self.x = np.empty(rows, np.int64), np.empty((rows, features))
-        self.extra: dict[str, Array] = {}
+        self.extra = {name: np.empty(rows) for name in extras}
         self.used = 0
+
+    def grow(self, rows: int) -> None:
+        length = max(self.used + rows, len(self.slot) * 5 // 4)
+        self.slot, self.x = resized(self.slot, length), resized(self.x, length)
+        self.extra = {name: resized(values, length) for name, values in self.extra.items()}
 
     def advance(self, rows: int, extra: dict[str, Array]) -> None:
         """Takes the rows that were just written, less those of weight 0."""
@@ -33,36 +39,36 @@ class _Batch:
             rows = len(kept)
             for column in self.slot, self.x:
                 column[self.used : self.used + rows] = column[kept]
-        for name, values in extra.items():
-            if name not in self.extra:
-                self.extra[name] = np.empty(len(self.slot))
-            self.extra[name][self.used : self.used + rows] = values
+        for name, values in self.extra.items():
+            values[self.used : self.used + rows] = extra[name]
         self.used += rows
 
-    def filled(self, name: str) -> Array | None:
-        return self.extra[name][: self.used] if name in self.extra else None
+    def filled(self) -> tuple[Array, Array, Array | None]:
+        """Slots, features and weights."""
+        weight = self.extra["weight"][: self.used] if "weight" in self.extra else None
+        return self.slot[: self.used], self.x[: self.used], weight
 
 
 class Collector:
-    """Each distinct hash of keys gets a slot. Which cell a slot stands for is told only at the end."""
+    """Each distinct hash of keys gets a slot. Which cell a slot stands for is told only at the end.
+
+    Rows wait in batches. Where cells have few rows each, the rows take less room than the cells would,
+    so they wait to the end, and go straight to their cells.
+    """
 
     def __init__(
-        self,
-        layout: Layout,
-        needs: Collection[str],
-        watch: Callable[[Array], None],
-        ranged: Collection[str] = (),
+        self, layout: Layout, needs: Collection[str], survey: Survey, ranged: Collection[str]
     ) -> None:
-        self.ranges = {
-            name: np.zeros((2, 0)) for name in ranged
-        }  # of these extras: each slot's least and greatest
-        self.kept_extra: dict[str, Array] = {}  # beside what `rows` returned
-        self._layout, self._features, self._watch = layout, layout.features, watch
-        self._numbering = Numbering()
+        self.ranges = {name: np.zeros((2, 0)) for name in ranged}  # of these extras: each slot's low and high
+        self.kept_extra: dict[str, Array] = {}  # of the rows that `rows` returned
+        self._layout, self._survey, self._numbering = layout, survey, Numbering()
         self._cells = Accumulator(layout.features) if "cells" in needs else None
-        self._kept: list[_Batch] | None = [] if set(needs) - {"cells"} else None
+        self._keeps_rows = bool(set(needs) - {"cells"})
+        self._extras = [name for name in layout.extras if self._keeps_rows or name in ("weight", *ranged)]
+        self._rows, self._sizes = 0, np.zeros(0)
         # A thread takes a batch to itself for one chunk. One adds a full batch while the others fill theirs.
-        self._filling = [_Batch(layout.features, 0)]
+        self._batches: list[_Batch] = []
+        self._batch_count = 0
         self._room, self._counting, self._adding = Semaphore(MAX_FILLING), Lock(), Lock()
 
     def add(self, chunk: pa.StructArray, extra: dict[str, Array], tell_slots: bool = False) -> Array | None:
@@ -73,85 +79,100 @@ class Collector:
             place = slice(batch.used, batch.used + rows)
             hashes = self._layout.read(chunk, batch.x[place])
             with self._counting:
-                new = self._numbering.number(hashes, batch.slot[place])
-            if tell_slots:
-                others = -2 - batch.slot[place]
-                new = others if new is None else np.where(new >= 0, new, others)
+                new = self._numbering.number(hashes, batch.slot[place], tell_slots)
+                self._rows += rows
             batch.advance(rows, extra)
-            self._filling.append(batch)
+            self._batches.append(batch)
         return new
-
-    def _batch_for(self, rows: int) -> _Batch:
-        with self._counting:
-            batch = self._filling.pop() if self._filling else _Batch(self._features, rows)
-        if batch.used + rows > len(batch.slot):
-            self._absorb(batch)
-        return batch if batch.used + rows <= len(batch.slot) else _Batch(self._features, rows)
 
     def close(self) -> Array:
         """The rows that each slot received."""
-        while self._filling:
-            self._absorb(self._filling.pop())
-        if self._cells is not None:
-            return self._cells.rows(np.arange(self._numbering.count))
-        rows = np.zeros(self._numbering.count)
-        for batch in self._kept or []:
-            rows += np.bincount(batch.slot[: batch.used], batch.filled("weight"), len(rows))
-        return rows
-
-    def _absorb(self, batch: _Batch) -> None:
-        with self._adding:
-            slot, x, count = batch.slot[: batch.used], batch.x[: batch.used], self._numbering.count
-            self._watch(x)
-            for name, known in self.ranges.items():
-                unseen = np.tile([[np.inf], [-np.inf]], count - known.shape[1])
-                self.ranges[name] = low, high = np.hstack([known, unseen])
-                if (values := batch.filled(name)) is not None:
-                    np.fmin.at(low, slot, values)
-                    np.fmax.at(high, slot, values)
-            if self._cells is not None:
-                what = f"{count:,} cells of {self._features} features"
-                require_memory(
-                    self._cells.size(count), what, "Use fewer features or factors, or larger bags."
-                )
-                self._cells.add(slot, count, x, batch.filled("weight"))
-            if self._kept is None:
-                batch.used = 0
-                return
-            if not -LARGEST_VALUE < x.min(initial=0) <= x.max(initial=0) < LARGEST_VALUE:
-                x[np.abs(x) >= LARGEST_VALUE] = np.nan
-            self._kept.append(batch)
-            held = sum(kept.used for kept in self._kept) * 8 * (self._features + 2)
-            require_memory(held, "this method's rows", "Use the method 'evidence', or fewer rows.")
+        self._require_memory()
+        for batch in self._batches:
+            self._count(batch)
+        return self._sizes
 
     def moments(self, slot: Array, cell: Array, cells: int) -> Moments | None:
         """Given the cell of each wanted slot; several slots may share one."""
         if self._cells is None:
             return None
-        accumulated, self._cells = self._cells, None
-        if len(slot) > cells:
-            return merge(accumulated.moments(slot), cell, cells)
-        ordered = np.empty_like(slot)
-        ordered[cell] = slot
-        return accumulated.moments(ordered)
+        sums, self._cells = self._cells, None
+        must_merge = len(slot) > cells and len(sums.n) > 0
+        place, count = (np.arange(len(slot)), len(slot)) if must_merge else (cell, cells)
+        slot_at = np.empty(count, np.int64)
+        slot_at[place] = slot
+        sums.select(slot_at, len(self._sizes))
+        place_of = self._by_slot(slot, place)
+        for batch in self._batches:
+            slots, x, weight = batch.filled()
+            sums.add(place_of[slots], count, x, weight)
+            _require_room_for_cells(sums, count)
+        if not self._keeps_rows:
+            self._batches = []
+        return merge(sums.finish(count), cell, cells) if must_merge else sums.finish(count)
 
     def rows(self, slot: Array, cell: Array) -> Rows | None:
-        if self._kept is None:
+        if not self._keeps_rows:
             return None
-        cell_of = np.full(self._numbering.count, -1)
-        cell_of[slot] = cell
-        batches, self._kept = self._kept, None
-        extra = {
-            name: np.concatenate(
-                [batch.extra[name][: batch.used] for batch in batches if batch.used] or [np.zeros(0)]
-            )
-            for name in {name for batch in batches for name in batch.extra}
-        }
-        x = np.concatenate([batch.x[: batch.used] for batch in batches])
-        cells = np.concatenate([cell_of[batch.slot[: batch.used]] for batch in batches])
+        batches, self._batches = self._batches or [_Batch(self._layout.features, self._extras)], []
+        extra = {name: np.concatenate([b.extra[name][: b.used] for b in batches]) for name in self._extras}
+        cells = self._by_slot(slot, cell)[np.concatenate([batch.filled()[0] for batch in batches])]
+        x = np.concatenate([batch.filled()[1] for batch in batches])
+        del batches
+        if not -LARGEST_VALUE < x.min(initial=0) <= x.max(initial=0) < LARGEST_VALUE:
+            x[np.abs(x) >= LARGEST_VALUE] = np.nan
         rows = Rows(cells, x, extra.pop("weight") if "weight" in extra else np.ones(len(x)))
-        if len(slot) < len(cell_of):
+        if len(slot) < len(self._sizes):
             used = np.flatnonzero(cells >= 0)
             rows, extra = rows.take(used), {name: values[used] for name, values in extra.items()}
         self.kept_extra = extra
         return rows
+
+    def _by_slot(self, slot: Array, values: Array) -> Array:
+        found = np.full(len(self._sizes), -1)
+        found[slot] = values
+        return found
+
+    def _batch_for(self, rows: int) -> _Batch:
+        with self._counting:
+            self._batch_count += not self._batches
+            batch = self._batches.pop() if self._batches else _Batch(self._layout.features, self._extras)
+        if batch.used + rows <= len(batch.slot):
+            return batch
+        self._require_memory()
+        if self._cells is not None and not self._keeps_rows:
+            held = self._batch_count * (batch.x.nbytes + batch.slot.nbytes)
+            if held > self._cells.size(self._numbering.count):
+                with self._adding:
+                    self._count(batch)
+                    slot, x, weight = batch.filled()
+                    self._cells.add(slot, len(self._sizes), x, weight)
+                    batch.used = 0
+        if batch.used + rows > len(batch.slot):
+            batch.grow(rows)
+        return batch
+
+    def _count(self, batch: _Batch) -> None:
+        """What is wanted of each row once, apart from the moments."""
+        (slot, x, weight), slots = batch.filled(), self._numbering.count
+        self._survey.see(x, weight)
+        sizes = np.bincount(slot, weight, slots).astype(float)
+        sizes[: len(self._sizes)] += self._sizes
+        self._sizes = sizes
+        for name, known in self.ranges.items():
+            unseen = np.tile([[np.inf], [-np.inf]], slots - known.shape[1])
+            self.ranges[name] = low, high = np.hstack([known, unseen])
+            np.fmin.at(low, slot, batch.extra[name][: batch.used])
+            np.fmax.at(high, slot, batch.extra[name][: batch.used])
+
+    def _require_memory(self) -> None:
+        if self._cells is not None:
+            _require_room_for_cells(self._cells, self._numbering.count)
+        if self._keeps_rows:
+            held = self._rows * 8 * (self._layout.features + 2)
+            require_memory(held, "this method's rows", "Use the method 'evidence', or fewer rows.")
+
+
+def _require_room_for_cells(sums: Accumulator, cells: int) -> None:
+    what = f"{cells:,} cells of {sums.features} features"
+    require_memory(sums.size(cells), what, "Use fewer features or factors, or larger bags.")

@@ -82,6 +82,7 @@ def remedies_as_flags(arguments: argparse.Namespace) -> Iterator[None]:
         yield
     except AmbiguousColumns as error:
         flags = f"{_flag('factors', error.factors)} {_flag('features', error.features)}"
+        flags += f" {_flag('time', [error.time])}" if error.time else ""
         raise InputError(f"{error.cause} Say which; for the likeliest reading, add: {flags}") from None
     except InputError as error:
         command = "fpduck regress with " * (arguments.subcommand == "classify")

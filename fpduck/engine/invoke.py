@@ -7,7 +7,6 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 import duckdb
-import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fpduck.calls import CALLS
@@ -15,7 +14,7 @@ from fpduck.calls.request import Request
 from fpduck.core.errors import PREFIX, Error, InputError
 from fpduck.core.sql import literal, quote
 from fpduck.engine import register
-from fpduck.engine.frames import categorical, readable
+from fpduck.engine.frames import categorical, readable, with_index
 from fpduck.engine.sessions import session_of
 from fpduck.files import is_file
 
@@ -26,17 +25,19 @@ if TYPE_CHECKING:
 
 def invoke(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> DuckDBPyRelation:
     """Runs at once, and once: the relation holds the result, however often it is fetched."""
-    from fpduck.schema.roles import CATEGORICAL
+    from fpduck.schema.roles import CATEGORICAL, INDEX
 
     if (session := session_of(con)) is None:
         register(con)
     elif session.receipt and session.receipt == tuple(name for name, *_ in con.description or ()):
         con.complete()  # con.execute("CALL fp_fit(…)") leaves its one row unread, which blocks the connection
-    frame = arguments.get("source")
+    frame, index = with_index(arguments.get("source"))
     with named(con, frame) as source, as_fpduck_errors(con):
         given = {**arguments, "source": source} if "source" in arguments else dict(arguments)
         if ("factors" in given or "features" in given or call == "data") and (declared := categorical(frame)):
             given[CATEGORICAL] = declared
+        if index and ("factors" in given or "features" in given or call == "data"):
+            given[INDEX] = index
         statement = f"CALL query(__fp_sql({literal(call)}, {literal(given)}))"
         try:
             return con.sql(statement)
@@ -108,8 +109,6 @@ def named(con: DuckDBPyConnection, source: Any) -> Iterator[str | None]:
     if source is None or isinstance(source, str | PathLike):
         yield None if source is None else fspath(source)
         return
-    if isinstance(source, pa.RecordBatchReader):
-        source = source.read_all()  # a reader gives its rows once, and inference looks at some of them first
     name = f"frame_{secrets.token_hex(4)}"
     try:
         con.register(name, readable(source))

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 from fpduck.core.errors import PREFIX
 from fpduck.core.sql import literal, quote
-from fpduck.schema.inference import SAMPLE_ROWS
 from fpduck.schema.intake import BY_BAG, IN_ANY_ORDER, extra_fields
 from fpduck.schema.kinds import kind
 from fpduck.schema.reading import key_columns
@@ -20,13 +19,19 @@ from fpduck.schema.roles import Scan
 
 # Types of at most 64 bits, on which DuckDB's hash is one-to-one.
 _HASHED_EXACTLY = re.compile(
-    r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|BOOLEAN|FLOAT|DOUBLE|DATE|TIMESTAMP|ENUM\(.*", re.S
+    r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|BOOLEAN|FLOAT|DOUBLE|ENUM\(.*"
+    r"|DATE|TIMESTAMP(_S|_MS|_NS| WITH TIME ZONE)?",
+    re.S,
 )
 _HASHED_BYTES = 8  # so it is on texts up to this long, which are one word to it
 
 
 def as_text(value: str, sql_type: str) -> str:
     """One spelling for a key or level, whatever its type: 7, 7.0 and '7' are all '7'."""
+    if sql_type == "TIMESTAMP WITH TIME ZONE":  # in no session's zone
+        return f"regexp_replace(timezone('UTC', {value})::VARCHAR, '\\d$', '\\0+00')"
+    if kind(sql_type) == "date" and sql_type.startswith("TIMESTAMP"):  # midnight is that date
+        return f"regexp_replace({value}::VARCHAR, ' 00:00:00$', '')"
     if kind(sql_type) != "real":
         return f"{value}::VARCHAR"
     fraction = f"{value}::DOUBLE" if sql_type.startswith("DECIMAL") else value
@@ -72,10 +77,7 @@ def _parsed(text: str, cause: str, remedy: str, *otherwise: str) -> str:
 
 
 def _key(scan: Scan, name: str) -> str:
-    value = f"__fp_source.{quote(scan.column(name))}"
-    if name in scan.guessed_text:
-        return f"CASE WHEN __fp_run.use_{scan.guessed_text.index(name)} THEN {value} END"
-    return value
+    return f"__fp_source.{quote(scan.column(name))}"
 
 
 def _hashable(scan: Scan, name: str) -> str:
@@ -123,34 +125,25 @@ def _hash(scan: Scan, names: Sequence[str]) -> str:
 
 def row_sql(scan: Scan) -> str:
     """A struct, in the order of `cells.chunks.Layout`."""
-    names = key_columns(scan.roles)
-    return _struct({"hash": _hash(scan, names), "text": _spelt_out(scan, names), **_numbers(scan)})
+    names = [name for name in key_columns(scan.roles) if name not in scan.sampled_text]
+    sampled = {f"text{at}": f"{_key(scan, name)}::VARCHAR" for at, name in enumerate(scan.sampled_text)}
+    return _struct({"hash": _hash(scan, names), "text": _spelt_out(scan, names), **sampled, **_numbers(scan)})
 
 
 def _feed(run: str, value: str) -> str:
     return f"coalesce(__fp_feed({run}, {value}), error(__fp_refusal({run})))"
 
 
-def _opening(token: int, scan: Scan, source: str) -> str:
-    if not scan.guessed_text:
-        return f"SELECT __fp_open({token}, []::VARCHAR[][]) AS run"
-    columns = [quote(scan.column(name)) for name in scan.guessed_text]
-    lists = ", ".join(f"coalesce(list({column}::VARCHAR), [])" for column in columns)
-    sample = f"(SELECT {', '.join(columns)} FROM {source} LIMIT {SAMPLE_ROWS})"
-    return f"SELECT __fp_open({token}, [{lists}]) AS run FROM {sample}"
-
-
 def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
     """Named steps. `__fp_cells` has the typed keys k0, k1, …, and `__fp_answer` what the call gave."""
     names = key_columns(scan.roles)
     keys = "".join(f", {_key(scan, name)} AS k{at}" for at, name in enumerate(names))
-    uses = "".join(f", run.use[{at + 1}] AS use_{at}" for at in range(len(scan.guessed_text)))
     texts = {f"k{at}": as_text(f"k{at}", scan.type_of(name)) for at, name in enumerate(names)}
     listed = f"list({_struct({'entry': 'entry', **texts})})"
     fed = f"SELECT {_feed('__fp_run.id', row_sql(scan))} AS entry{keys}"
     steps = {
-        "__fp_opened": _opening(token, scan, source),
-        "__fp_run": f"SELECT run.id{uses} FROM __fp_opened WHERE error(run.refusal) IS NULL",
+        "__fp_opened": f"SELECT __fp_open({token}, []::VARCHAR[][]) AS run",
+        "__fp_run": "SELECT run.id FROM __fp_opened WHERE error(run.refusal) IS NULL",
     }
     if not scan.reads_twice:
         return steps | {
@@ -161,9 +154,7 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
     numbers = {"bag": _hash(scan, scan.roles.bag), **_numbers(scan)}
     first_keys = "".join(f", CASE WHEN entry >= 0 THEN {name} END AS {name}" for name in texts)
     slot = "(CASE WHEN entry >= 0 THEN entry ELSE -2 - entry END)::UBIGINT"
-    again = _struct(
-        {"hash": slot, "text": "NULL::VARCHAR", **{name: name for name in numbers if name != "bag"}}
-    )
+    again = _struct({"hash": slot, **{name: name for name in numbers if name != "bag"}})
     kept = f"SELECT entry, {', '.join(numbers)} FROM __fp_rows WHERE (SELECT wanted FROM __fp_keyed) ="
     return steps | {
         "__fp_rows": f"""

@@ -1,52 +1,73 @@
 """What the values of inferred columns say against the roles that their types gave them."""
 
 import re
-from collections.abc import Collection, Mapping
-from threading import Lock
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
+from fpduck.cells.accumulate import moments_of
 from fpduck.cells.data import Data
 from fpduck.cells.moments import Moments
-from fpduck.core.arrays import Array
-from fpduck.core.codes import rank
-from fpduck.core.errors import InputError, first_few
+from fpduck.core.arrays import Array, take
+from fpduck.core.errors import InputError
 from fpduck.core.limits import MAX_INFERRED_LEVELS
 from fpduck.core.sql import literal
 from fpduck.schema.kinds import kind
-from fpduck.schema.levels import Coded, spellings
-from fpduck.schema.roles import AmbiguousColumns, Roles, Scan
+from fpduck.schema.levels import Level, folded, spellings
+from fpduck.schema.roles import Scan, by_name, check_factor_count
+from fpduck.schema.spellings import is_date, is_gap, is_number
 
 # Enough rows to show too many levels, so that such a column is dropped before it splits every cell.
 SAMPLE_ROWS = 2 * MAX_INFERRED_LEVELS
-MOST_CODES = 50
 NEARLY_ALL = 0.9
-FEW_LEVELS = 20
+FEW_LEVELS = 20  # as many texts like 5mg may be doses; more are readings
+FEWEST_GROUPS = 5  # one for each fold
 _DIGITS = r"(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s?%?"
-_MINUS = r"[-−\u2010-\u2014]"
-_NUMBER = re.compile(rf"(\+|{_MINUS} ?)?{_DIGITS}|\( ?{_DIGITS}\)|{_DIGITS}{_MINUS}")
 # A number with a bound, a currency, a unit or a mark: <0.5, ($3), EUR 5, 2.5 kg, 7 m3/h, 1.2*
 _QUANTITY = re.compile(rf"(\W{{0,4}}|[A-Z]{{3}} -?){_DIGITS}(\D{{0,12}}|\D{{1,8}}[23](/\D+)?|± ?[\d.,]+)")
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([ T]\d\d?:\d\d.*)?")
-_NO_VALUE = {"", "?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing"}
+_PERIOD = re.compile(
+    r"(?i)(^|[\W_])(as_of|year|quarter|month|week|day|date|hour|time|period|window)s?([\W_]|$)"
+)
+
+
+def ruled_out(scan: Scan, sample: Mapping[str, pa.Array]) -> tuple[str, ...]:
+    """The inferred factors that their first values show to be none."""
+
+    def judged(firmly: bool) -> tuple[str, ...]:
+        return tuple(
+            name
+            for name, texts in sample.items()
+            if is_no_condition(scan, name, texts, np.ones(len(texts)), None, firmly)
+        )
+
+    found = judged(firmly=False)
+    if len(scan.roles.factors) - len(found) > scan.max_factors:  # not worth a pass, only to be refused
+        check_factor_count(scan.roles.without(judged(firmly=True)), scan.max_factors)
+    return found
 
 
 def is_no_condition(
-    scan: Scan, name: str, texts: pa.Array, rows: Array, whole_source: bool, private: bool = False
+    scan: Scan, name: str, texts: pa.Array, rows: Array, bag: Array | None, firmly: bool = True
 ) -> bool:
-    """Whether an inferred factor holds dates, names or too many values. Numbers as text are refused."""
+    """Whether an inferred factor holds dates, names or too many values. Numbers as text are refused.
+
+    Unless `firmly`, the texts are a sample, and only too many values count.
+    """
     index, spelt = spellings(texts)
     many = len(spelt) > MAX_INFERRED_LEVELS
-    if kind(scan.type_of(name)) != "text" or name in scan.categorical or not (whole_source or many):
+    private = not many and bag is not None and _is_private(scan, index, spelt, bag, rows)
+    if kind(scan.type_of(name)) != "text" or name in scan.categorical or not (firmly or many):
         return many or private
     weight = np.bincount(index, rows, len(spelt))
     values = [(text or "").strip() for text in spelt]
-    present = np.array([value.casefold() not in _NO_VALUE for value in values], bool)
+    present = np.array([not is_gap(value) for value in values], bool)
     enough = max(NEARLY_ALL * weight[present].sum(), 1)
-    if weight[[bool(_DATE.fullmatch(value)) for value in values]].sum() >= enough:
+    # A few times of day, such as 06:00 and 14:00, may name shifts.
+    dates = [is_date(value) and (len(spelt) > FEW_LEVELS or ":" not in value[:3]) for value in values]
+    if weight[dates].sum() >= enough:
         return True
-    numbers = np.array([bool(_NUMBER.fullmatch(value)) for value in values], bool)
+    numbers = np.array(list(map(is_number, values)), bool)
     is_serial = (many or private) and not any(re.search(r"\d[.,]\d", value) for value in values)  # '#1042A'
     if weight[numbers].sum() >= enough or (
         not is_serial and _are_quantities(values, present, weight, enough)
@@ -69,12 +90,18 @@ def _are_quantities(values: list[str], present: Array, weight: Array, enough: fl
     return decimals > 2 and bool(weight[fits].sum() >= enough)
 
 
-def is_private(level: Coded, bag: Array, rows: Array) -> bool:
+def _is_private(scan: Scan, index: Array, spelt: list[Level], bag: Array, rows: Array) -> bool:
     """Whether a factor's levels belong to single bags, as names do, so that no two bags can be compared."""
-    present = np.array([name is not None for name in level.names], bool)[level.codes]
+    codes: dict[Level, int] = {None: 0}
+    level = np.array([codes.setdefault(folded(text, scan.exact_levels), len(codes)) for text in spelt], int)[
+        index
+    ]
+    present = level > 0
     if bag.max(initial=0) == 0 or not present.any():
         return False
-    shared = np.bincount(level.codes[rank([level.codes, bag], len(bag))[1]])[level.codes] > 1
+    owner = np.empty(level.max() + 1, bag.dtype)
+    owner[level] = bag
+    shared = np.bincount(level, owner[level] != bag)[level] > 0
     return bool(rows[present & shared].sum() < (1 - NEARLY_ALL) * rows[present].sum())
 
 
@@ -134,88 +161,28 @@ def _refuse_alias(name: str, scan: Scan) -> None:
 
 
 def steady_columns(data: Data) -> set[str]:
-    """The factors and features that never change within a bag, as a label does not. Needs the moments."""
-    assert data.moments is not None
+    """The factors and features that never change within a bag, as a label does not."""
+    cells = data.moments
+    if cells is None:
+        assert data.rows is not None
+        cells = moments_of(data.rows.cell, data.rows.x, None, len(data.bag))
     starts = np.flatnonzero(np.diff(data.bag, prepend=-1))
-    low = np.fmin.reduceat(np.hstack([data.codes, data.moments.low]), starts)
-    high = np.fmax.reduceat(np.hstack([data.codes, data.moments.high]), starts)
+    low = np.fmin.reduceat(np.hstack([data.codes, cells.low]), starts)
+    high = np.fmax.reduceat(np.hstack([data.codes, cells.high]), starts)
     names = data.vocabulary.factors + data.vocabulary.features
     return {names[at] for at in np.flatnonzero(~(low < high).any(axis=0))}
 
 
-class WholeNumbers:
-    """Follows the inferred features for as long as they could be codes or row numbers."""
-
-    def __init__(self, scan: Scan) -> None:
-        self._scan = scan
-        watched = range(len(scan.features)) if scan.inferred == {"factors", "features"} else []
-        self._values: dict[int, list[Array]] = {at: [] for at in watched}
-        self._repeats: set[int] = set()
-        self._lock = Lock()
-
-    def see(self, x: Array) -> None:
-        with self._lock:
-            for at in list(self._values):
-                values = x[:, at][np.isfinite(x[:, at])] if not (x[:64, at] % 1 > 0).any() else None
-                if values is None or (values != np.rint(values)).any():
-                    del self._values[at]
-                    continue
-                self._values[at].append(distinct := np.unique(values))
-                if len(distinct) < len(values):
-                    self._repeats.add(at)
-                if at in self._repeats and len(self._distinct(at)) > MOST_CODES:
-                    del self._values[at]
-
-    def _distinct(self, at: int) -> Array:
-        every = np.concatenate([np.zeros(0), *self._values[at]])
-        self._values[at] = [distinct := np.unique(every)]
-        if len(distinct) < len(every):
-            self._repeats.add(at)
-        return distinct
-
-    def refuse_codes(self, roles: Roles, data: Data) -> None:
-        seen = {}
-        for at in self._values:
-            if self._scan.features[at] in roles.features and len(distinct := self._distinct(at)):
-                seen[self._scan.features[at]] = (len(distinct), np.ptp(distinct), at in self._repeats)
-        # With no label to name, one of the codes may be it.
-        unfit = steady_columns(data) if seen and self._scan.call == "archetypoids" else ()
-        refuse_codes(self._scan, roles, seen, unfit)
-
-
-def refuse_codes(
-    scan: Scan, roles: Roles, seen: Mapping[str, tuple[int, float, bool]], unfit: Collection[str] = ()
-) -> None:
-    """Given, for each feature that is all whole numbers: how many, their range, and whether any repeats.
-
-    The `unfit` columns are not suggested as factors.
-    """
-    codes, ids = [], []
-    for name, (distinct, span, repeats) in seen.items():
-        counted = kind(scan.type_of(name)) == "whole" or span < 2 * distinct
-        if distinct >= 2 and not repeats and counted:
-            ids.append(name)
-        elif repeats and 2 <= distinct <= MOST_CODES:
-            codes.append(name)
-    if codes or ids:
-        raise _ambiguous(scan, roles, codes, ids, unfit)
-
-
-def _ambiguous(
-    scan: Scan, roles: Roles, codes: list[str], ids: list[str], unfit: Collection[str]
-) -> AmbiguousColumns:
-    factors = [name for name in scan.columns if name in (*roles.factors, *codes) and name not in unfit]
-    features = [name for name in roles.features if name not in codes + ids]
-    call = scan.call_with(factors=factors, features=features)
-    shown = first_few((f'"{name}"' for name in codes + ids), 5)
-    cause = (
-        f"the whole numbers in {shown} may be codes, ids or measurements, and a wrong guess spoils the model."
-    )
-    error = AmbiguousColumns(f"{cause} Say which; the likeliest reading is: {call}")
-    error.cause, error.factors, error.features, error.ignore = (
-        cause,
-        tuple(factors),
-        tuple(features),
-        tuple(name for name in codes + ids if name not in factors),
-    )
-    return error
+def related_by(scan: Scan, texts: Mapping[str, pa.Array], first: Array) -> str | None:
+    """The column of a key such as (engine, month) whose bags are related. `first`: an entry per bag."""
+    roles, counts = scan.roles, {}
+    if len(roles.bag) < 2 or scan.arguments.get("split_by", ()) is not None or roles.keep:
+        return None
+    for name in by_name(roles.bag):
+        if name in (roles.outcome, roles.time, *roles.factors) or _PERIOD.search(name):
+            continue
+        values = take(texts[name], first).unique().drop_null()
+        is_dated = kind(scan.type_of(name)) == "date" or any(map(is_date, values[:1].to_pylist()))
+        if not is_dated and FEWEST_GROUPS <= len(values) < len(first):
+            counts[name] = len(values)
+    return max(counts, key=counts.__getitem__, default=None)

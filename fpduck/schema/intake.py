@@ -6,6 +6,7 @@ then be put in order as soon as it is whole.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +15,14 @@ from fpduck.cells.chunks import Layout
 from fpduck.cells.data import Rows
 from fpduck.cells.series import SeriesBuilder
 from fpduck.cells.stream import Collector
+from fpduck.cells.survey import Survey
 from fpduck.core import progress
 from fpduck.core.arrays import Array, to_arrow, to_numpy
 from fpduck.core.errors import InputError
-from fpduck.schema import inference, times
+from fpduck.schema import inference, numbers, times
 from fpduck.schema.kinds import kind
-from fpduck.schema.reading import Keys, Reading, assemble, key_columns, series_builder
-from fpduck.schema.roles import Scan, check_factor_count
+from fpduck.schema.reading import Keys, Reading, assemble, key_columns, series_builder, surveyed
+from fpduck.schema.roles import Scan
 
 # What `feed` tells the query, once the keys are in, about the rows that it has kept.
 NOT_WANTED, IN_ANY_ORDER, BY_BAG = range(3)
@@ -34,21 +36,19 @@ def extra_fields(scan: Scan) -> list[str]:
 
 
 class Intake:
-    def __init__(self, scan: Scan, sample: Mapping[str, pa.Array] | None = None) -> None:
-        self.scan = scan
-        self.dropped = self._ruled_out(sample or {}, firmly=False)
-        if len(scan.roles.factors) - len(self.dropped) > scan.max_factors:  # not worth a pass, to be refused
-            check_factor_count(
-                scan.roles.without(self._ruled_out(sample or {}, firmly=True)), scan.max_factors
-            )
-        self._whole_numbers = inference.WholeNumbers(scan)
+    def __init__(self, scan: Scan, survey: Survey | None = None) -> None:
+        self.scan, self.survey = scan, survey or numbers.survey_for(scan)
+        self.dropped: tuple[str, ...] = ()
+        self._sample: list[pa.StructArray] | None = [] if scan.sampled_text else None
+        self._sampling = Lock()
         self._extra = extra_fields(scan)
         self._times = {name: f"time{at}" for at, name in enumerate(scan.times)}  # those that may still be
         self._has_dates = False
         self._progress = progress.bar("reading", unit="rows")
-        self._layout = Layout(len(scan.features), len(self._extra))
+        self._layout = Layout(1 + len(scan.sampled_text), len(scan.features), self._extra)
+        self._layout_again = Layout(0, len(scan.features), self._extra)
         ranged = () if scan.roles.time else tuple(self._times.values())
-        self.collector = Collector(self._layout, scan.needs, self._see, ranged)
+        self.collector = Collector(self._layout, scan.needs, self.survey, ranged)
         self._reading: Reading | None = None
         self._series: SeriesBuilder | None = None
 
@@ -69,6 +69,9 @@ class Intake:
         self._has_dates |= "dated" in extra and bool((extra["dated"] > 0).any())
         if not self.scan.roles.time:
             self._rule_out_times(extra)
+        if self._sample is not None:
+            self._take_sample(chunk)
+        self._progress.update(len(chunk))
         return self.collector.add(chunk, extra, tell_slots=self.scan.reads_twice and bool(self._times))
 
     def finish(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
@@ -86,7 +89,7 @@ class Intake:
     def _take_again(self, chunk: pa.StructArray, extra: dict[str, Array]) -> None:
         assert self._series is not None
         x = np.empty((len(chunk), len(self.scan.features)))
-        cell = self._cell_of_slot[self._layout.read(chunk, x).view(np.int64)]
+        cell = self._cell_of_slot[self._layout_again.read(chunk, x).view(np.int64)]
         weight = extra["weight"].copy() if "weight" in extra else np.ones(len(x))
         x = x if len(self._features) == x.shape[1] else x.take(self._features, axis=1)
         rows, used = Rows(cell, x, weight, extra[self._time].copy()), (cell >= 0) & (weight > 0)
@@ -99,7 +102,7 @@ class Intake:
         reading = assemble(scan, keys, self.collector, self.dropped)
         if self._times and not scan.roles.time:
             reading = self._with_inferred_time(reading, slot)
-        self._whole_numbers.refuse_codes(reading.roles, reading.data)
+        reading = surveyed(scan, reading, self.survey)
         if (time := reading.roles.time) is None:
             return reading
         data, self._time = reading.data, self._times[time]
@@ -110,7 +113,7 @@ class Intake:
             self._cell_of_slot[slot] = reading.cell
             return reading
         timed = replace(data.rows, time=self.collector.kept_extra.get(self._time, np.zeros(0)))
-        self._series.add(timed if data.moments is not None else replace(timed, x=timed.x[:, :0]))
+        self._series.add(timed)
         return replace(reading, data=replace(data, rows=timed))
 
     def _rule_out_times(self, extra: dict[str, Array]) -> None:
@@ -131,17 +134,18 @@ class Intake:
         roles = times.with_time(reading.roles, calendars, varying)
         return replace(reading, roles=roles, data=reading.data.with_features(roles.features))
 
-    def _ruled_out(self, sample: Mapping[str, pa.Array], firmly: bool) -> tuple[str, ...]:
-        """The inferred factors that are none. `firmly` takes the sample for the whole source."""
-        return tuple(
-            name
-            for name, texts in sample.items()
-            if inference.is_no_condition(self.scan, name, texts, np.ones(len(texts)), whole_source=firmly)
-        )
-
-    def _see(self, x: Array) -> None:
-        self._whole_numbers.see(x)
-        self._progress.update(len(x))
+    def _take_sample(self, chunk: pa.StructArray) -> None:
+        """A column of names would give each row a cell of its own, so the first rows are looked into."""
+        with self._sampling:
+            if self._sample is None:
+                return
+            self._sample.append(chunk)
+            if sum(map(len, self._sample)) < inference.SAMPLE_ROWS:
+                return
+            rows, self._sample, names = pa.concat_arrays(self._sample), None, self.scan.sampled_text
+        sample = {name: to_arrow(rows.field(f"text{at}")) for at, name in enumerate(names)}
+        self.dropped = inference.ruled_out(self.scan, sample)
+        self._layout.is_hashed[1:] = [name not in self.dropped for name in names]
 
     def _check_multiplicities(self, weight: Array) -> None:
         if len(odd := weight[~np.isfinite(weight) | (weight < 0) | (weight != np.rint(weight))]):

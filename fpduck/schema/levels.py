@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fpduck.cells.keys import plain_spelling
 from fpduck.core.arrays import Array, to_numpy
 
 Level = str | None
-_NEEDLESS_ZEROS = re.compile(r"^(-?\d+)\.0+$")
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,13 @@ def encode(
     for at, text in enumerate(spelt):
         variants.setdefault(folded(text, exact), []).append(at)
     names, codes, respelt = list(known), np.empty(len(spelt), np.int32), None
-    whole = {_NEEDLESS_ZEROS.sub(r"\1", level): code for level, code in code_of.items() if level}
+    is_new = variants.keys() - code_of.keys()
+    by_value = {plain_spelling(level): code for level, code in code_of.items() if level and is_new}
     for level in sorted(variants, key=lambda level: sort_key(level, exact)):
         members = sorted(variants[level], key=lambda at: (-weight[at], spelt[at] or ""))
-        # 7.0 in text is the 7 that training had as a number.
-        code = code_of.get(level, whole.get(_NEEDLESS_ZEROS.sub(r"\1", level or "")))
+        code = code_of.get(level)
+        if code is None and level and by_value:  # training may have had this value in another type
+            code = by_value.get(plain_spelling(level))
         if code is None:
             code, name = len(names), spelt[members[0]] or ""
             names.append(None if level is None else name.strip() if trim and not exact else name)

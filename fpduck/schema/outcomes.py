@@ -29,8 +29,10 @@ def encode_label(scan: Scan, texts: pa.Array, rows: Array, bags: int) -> Coded:
     return coded
 
 
-def target_values(name: str, texts: pa.Array) -> Array:
+def target_values(scan: Scan, texts: pa.Array) -> Array:
     """NaN where the target is NULL, blank or infinite."""
+    if scan.type_of(name := str(scan.roles.target)) == "BOOLEAN":
+        return to_numpy(texts.cast(pa.bool_()).cast(pa.float64()))
     encoded = pc.utf8_trim_whitespace(texts).dictionary_encode()
     spelt = encoded.dictionary
     is_number = _are_numbers(spelt)

@@ -1,7 +1,7 @@
 """A source's keys and collected rows, checked and put together as `Data`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,19 +10,19 @@ import pyarrow.compute as pc
 
 from fpduck.cells.data import Data, Rows, Vocabulary
 from fpduck.cells.hashing import hash_texts
+from fpduck.cells.keys import SEPARATOR
 from fpduck.cells.moments import Moments
 from fpduck.cells.series import SeriesBuilder
+from fpduck.cells.survey import Survey
 from fpduck.core.arrays import Array, take, to_arrow, to_numpy
 from fpduck.core.codes import rank
 from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
-from fpduck.schema import inference, times
+from fpduck.schema import inference, numbers, times
 from fpduck.schema.kinds import kind, lookup
 from fpduck.schema.levels import Coded, encode, spellings
 from fpduck.schema.outcomes import encode_label, target_values
 from fpduck.schema.roles import AS_OF, Roles, Scan, by_name, check_factor_count
-
-SEPARATOR = "\x1f"
 
 
 class Collected(Protocol):
@@ -66,12 +66,12 @@ def describe_bag(roles: Roles, key: str) -> str:
 def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, ...] = ()) -> Reading:
     roles, known = scan.roles.without(dropped), scan.known
     notes = [f'"{scan.multiplicity}" counts copies of each row'] if scan.multiplicity else []
-    target = None if roles.target is None else target_values(roles.target, keys.texts[roles.target])
+    target = None if roles.target is None else target_values(scan, keys.texts[roles.target])
     entry = _usable(scan, keys, target, notes)
     everything = len(entry) == len(keys.rows)
     texts = {name: column if everything else take(column, entry) for name, column in keys.texts.items()}
     rows = keys.rows[entry]
-    bag, key = _bags([texts[name] for name in roles.bag], len(entry))
+    bag, key = _bags([_as_key(scan, name, texts[name]) for name in roles.bag], len(entry))
     first = np.empty(len(key), np.int64)
     first[bag] = np.arange(len(bag))
 
@@ -115,20 +115,27 @@ def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, .
     codes = np.empty((len(example), len(factors)), np.int32)
     for at, level in enumerate(levels.values()):
         codes[:, at] = level.codes[example]
-    unit = hash_texts(pc.utf8_lower(key))  # so that a file saved in capitals gives the same folds
+    roles = replace(roles, split_by=roles.split_by or inference.related_by(scan, texts, first))
+    group = hash_texts(pc.utf8_lower(key))  # so that a file saved in capitals gives the same folds
     if roles.split_by is not None:  # a bag with no value there is related to no other
-        related = take(texts[roles.split_by], first)
-        unit = np.where(to_numpy(related.is_null()), unit, hash_texts(pc.utf8_lower(related)))
+        related = _as_key(scan, roles.split_by, take(texts[roles.split_by], first))
+        group = np.where(to_numpy(related.is_null()), group, hash_texts(pc.utf8_lower(related)))
     slot = keys.slot[entry]
     moments = collected.moments(slot, cell, len(example))
     data = Data(
-        vocabulary, key, label, unit, bag[example], codes, moments, collected.rows(slot, cell), target
+        vocabulary, key, label, group, bag[example], codes, moments, collected.rows(slot, cell), target
     )
     inference.refuse_label_aliases(scan, data)
     kept = {name: take(texts[name], first) for name in roles.keep}
     cell_of_entry = np.full(len(keys.rows), -1)
     cell_of_entry[entry] = cell
     return Reading(data, roles, tuple(notes), kept, entry[first], cell_of_entry)
+
+
+def surveyed(scan: Scan, reading: Reading, survey: Survey) -> Reading:
+    """With the notes that the features' values call for, unless they call for a refusal."""
+    numbers.refuse_codes(scan, reading.roles, reading.data, survey)
+    return replace(reading, notes=(*reading.notes, *numbers.sentinel_notes(scan, reading.roles, survey)))
 
 
 def series_builder(
@@ -160,6 +167,13 @@ def _usable(scan: Scan, keys: Keys, target: Array | None, notes: list[str]) -> A
     return np.flatnonzero(usable)
 
 
+def _as_key(scan: Scan, name: str, texts: pa.Array) -> pa.Array:
+    """Folds follow from the keys' text, and must be the same for true and false as for 1 and 0."""
+    return (
+        texts.cast(pa.bool_()).cast(pa.int8()).cast(texts.type) if scan.type_of(name) == "BOOLEAN" else texts
+    )
+
+
 def _bags(parts: list[pa.Array], length: int) -> tuple[Array, pa.Array]:
     """Each entry's bag, and the bags' keys in sorted order."""
     if not parts:
@@ -180,14 +194,11 @@ def _encode_factors(
     scan: Scan, roles: Roles, texts: Mapping[str, pa.Array], bag: Array, rows: Array
 ) -> dict[str, Coded]:
     known = dict(zip(scan.known.factors, scan.known.levels)) if scan.known else {}
-    guessed, levels = scan.guessed_text, {}
-    for name in by_name(roles.factors):
-        level = encode(texts[name], rows, exact=scan.exact_levels, known=known.get(name, ()))
-        if name not in guessed or not inference.is_no_condition(
-            scan, name, texts[name], rows, whole_source=True, private=inference.is_private(level, bag, rows)
-        ):
-            levels[name] = level
-    return levels
+    return {
+        name: encode(texts[name], rows, exact=scan.exact_levels, known=known.get(name, ()))
+        for name in by_name(roles.factors)
+        if name not in scan.guessed_text or not inference.is_no_condition(scan, name, texts[name], rows, bag)
+    }
 
 
 def _respelling(name: str, coded: Coded) -> str:

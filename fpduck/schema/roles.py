@@ -7,14 +7,15 @@ from typing import Any
 
 from fpduck.cells.data import Vocabulary
 from fpduck.core.errors import InputError, LimitError, nearest
-from fpduck.core.limits import MAX_COLUMNS
+from fpduck.core.limits import MAX_COLUMNS, MAX_INFERRED_LEVELS
 from fpduck.core.sql import literal
 from fpduck.schema.kinds import NUMBERS, Columns, find, find_one, is_instant, is_number, kind, lookup
 
 MULTIPLICITY = "multiplicity"
 AS_OF = "as_of"  # in a key, the moment at which the bag ends
 _NAMED_AS_TIME = re.compile(r"(?i)time|date|epoch|unix|stamp|(^|[\W_])(t|ts|dt|utc|at|when)([\W_]|$)")
-CATEGORICAL = "categorical"  # an argument that the Python twins add: what a frame declares so
+# Arguments that the Python twins add: a frame's categorical columns, and those that are its index.
+CATEGORICAL, INDEX = "categorical", "index"
 # Roles that one column may have. ['label', 'number'] is a common key, and an age in cycles a fair input.
 _COMPATIBLE = [{"bag", role} for role in ("label", "target", "factors", "time")] + [{"time", "features"}]
 
@@ -99,7 +100,7 @@ class Scan:
 
     def call_with(self, **changes: Any) -> str:
         """The call as SQL, with these arguments changed."""
-        given = {**self.arguments, **changes, CATEGORICAL: None}
+        given = {**self.arguments, **changes, CATEGORICAL: None, INDEX: None}
         positional = [literal(given.pop(name)) for name in ("model", "source") if name in given]
         named = [f"{name} := {literal(value)}" for name, value in given.items() if value is not None]
         verb = "CALL" if self.call in ("fit", "views") else "FROM"
@@ -112,6 +113,12 @@ class Scan:
             return ()
         return tuple(name for name in self.roles.factors if self.type_of(name) != "BOOLEAN")
 
+    @property
+    def sampled_text(self) -> tuple[str, ...]:
+        """Those of them that may have so many values that they must be ruled out early in the pass."""
+        levels = {name: self.type_of(name).count("'") // 2 for name in self.guessed_text}  # of an ENUM
+        return tuple(name for name, count in levels.items() if not 0 < count <= MAX_INFERRED_LEVELS)
+
 
 class AmbiguousColumns(InputError):
     """Whole numbers may be codes or measurements. The attributes hold the likeliest reading."""
@@ -120,10 +127,12 @@ class AmbiguousColumns(InputError):
     factors: tuple[str, ...]
     features: tuple[str, ...]
     ignore: tuple[str, ...]
+    time: str | None
 
     def in_python(self) -> "AmbiguousColumns":
         """The same, for a source that SQL has no name for."""
         likeliest = f"factors={list(self.factors)}, features={list(self.features)}"
+        likeliest += f", time={self.time!r}" if self.time else ""
         self.args = InputError(f"{self.cause} Say which; for the likeliest reading, add: {likeliest}").args
         return self
 
@@ -148,7 +157,7 @@ def assign(arguments: Mapping[str, Any], columns: Columns) -> Scan:
     }
     _refuse_two_roles({**given, **single}, lookup(MULTIPLICITY, columns))
     taken = {label, target, split_by, fold, time, lookup(MULTIPLICITY, columns)}.union(*given.values())
-    free = [name for name in columns if name not in taken]
+    free = [name for name in columns if name not in taken and name not in (arguments.get(INDEX) or ())]
     inferred = frozenset(name for name in ("factors", "features") if arguments.get(name) is None)
     kinds = {name: kind(columns[name]) for name in free}
     kinds |= {name: "category" for name in arguments.get(CATEGORICAL) or () if kinds.get(name) in NUMBERS}
@@ -162,7 +171,7 @@ def assign(arguments: Mapping[str, Any], columns: Columns) -> Scan:
     used = {*roles.used(), lookup(MULTIPLICITY, columns)}
     roles = replace(roles, ignored=tuple(name for name in columns if name not in used))
     scan = Scan(roles, columns, learns=True, inferred=inferred, arguments=arguments)
-    if "time" in arguments and time is None and "features" in inferred:
+    if "time" in arguments and arguments["time"] is None and "features" in inferred:
         named = [name for name in roles.features if _NAMED_AS_TIME.search(name)]
         scan = replace(scan, possible_times=(*(name for name in free if is_instant(columns[name])), *named))
     return checked(scan)

@@ -21,8 +21,12 @@ def is_calendar(scan: Scan, name: str, low: float, high: float) -> bool:
     """Whether one of `scan.times` is a time, given its least and greatest value."""
     if name == scan.roles.time or not is_number(scan.type_of(name)):
         return True
+    return is_unix_time(low, high)
+
+
+def is_unix_time(low: float, high: float) -> bool:
     return any(
-        UNIX_SECONDS[0] <= low / ticks <= high / ticks <= UNIX_SECONDS[1] for ticks in (1, 1e3, 1e6, 1e9)
+        UNIX_SECONDS[0] * ticks <= low <= high <= UNIX_SECONDS[1] * ticks for ticks in (1, 1e3, 1e6, 1e9)
     )
 
 

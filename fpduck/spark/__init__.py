@@ -1,14 +1,16 @@
 """Fits and applies models on Spark DataFrames. The models are those that DuckDB stores."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from inspect import signature
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
-from fpduck.core.errors import InputError, ModelError, missing_extra
+from fpduck.core.errors import ArgumentError, InputError, ModelError, missing_extra, nearest
 
 try:
     from pyspark.sql import DataFrame, types
@@ -16,7 +18,7 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("fpduck.spark", "spark") from None
 
-from fpduck.api import Names, Options
+from fpduck import api
 from fpduck.calls import planner
 from fpduck.calls.request import BAG, Plan, Request
 from fpduck.engine.invoke import request_on
@@ -32,61 +34,35 @@ _SHARED_TYPES = {"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT",
 _SHARED_TYPES |= {"TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "BLOB"}
 
 
-def fit(
-    con: Connection,
-    model: str,
-    dataframe: DataFrame,
-    *,
-    bag: Names,
-    label: str | None = None,
-    factors: Names | None = None,
-    features: Names | None = None,
-    ignore: Names | None = None,
-    split_by: str | None = None,
-    method: str = "evidence",
-    options: Options = None,
-) -> Relation:
-    """As `fpduck.fit`. The executors make the cells, and the driver fits on those."""
-    return _on_the_driver("fit", locals())
+Arguments = ParamSpec("Arguments")
+Outcome = TypeVar("Outcome")
 
 
-def update(con: Connection, model: str, dataframe: DataFrame, *, existing: str | None = None) -> Relation:
-    """As `fpduck.update`."""
-    return _on_the_driver("update", locals())
+def _twin(
+    declared: Callable[Concatenate[Connection, str, Any, Arguments], Relation],
+    run: Callable[[str, dict[str, Any]], Outcome],
+    summary: str,
+) -> Callable[Concatenate[Connection, str, DataFrame, Arguments], Outcome]:
+    """The declared call, with a DataFrame in the place of its source."""
+    call, own = declared.__name__, signature(declared)
+    parameters = [
+        p.replace(name="dataframe", annotation="DataFrame") if p.name == "source" else p
+        for p in own.parameters.values()
+    ]
+    own = own.replace(parameters=parameters, return_annotation=signature(run).return_annotation)
 
+    def twin(*positional: Any, **keywords: Any) -> Outcome:
+        if unknown := sorted(keywords.keys() - own.parameters.keys()):
+            raise ArgumentError(
+                f"fp_{call} has no argument '{unknown[0]}'. {nearest(unknown[0], own.parameters)}"
+            )
+        bound = own.bind(*positional, **keywords)
+        bound.apply_defaults()
+        return run(call, dict(bound.arguments))
 
-def predict(
-    con: Connection,
-    model: str,
-    dataframe: DataFrame,
-    *,
-    keep: Names | None = None,
-    version: int | None = None,
-) -> DataFrame:
-    """The columns of `fp_predict`, worked out on the executors by the version that is current now."""
-    return _on_the_executors("predict", locals())
-
-
-def scores(con: Connection, model: str, dataframe: DataFrame, *, version: int | None = None) -> DataFrame:
-    """The columns of `fp_scores`."""
-    return _on_the_executors("scores", locals())
-
-
-def explain(con: Connection, model: str, dataframe: DataFrame, *, version: int | None = None) -> DataFrame:
-    """The columns of `fp_explain`."""
-    return _on_the_executors("explain", locals())
-
-
-def anomalies(
-    con: Connection,
-    model: str,
-    dataframe: DataFrame,
-    *,
-    keep: Names | None = None,
-    version: int | None = None,
-) -> DataFrame:
-    """The columns of `fp_anomalies`."""
-    return _on_the_executors("anomalies", locals())
+    twin.__name__ = twin.__qualname__ = call
+    twin.__doc__, twin.__signature__ = f"As `fpduck.{call}`. {summary}", own  # type: ignore[attr-defined]
+    return twin
 
 
 def _planned(call: str, arguments: dict[str, Any]) -> tuple[Connection, Frame, Request, Plan]:
@@ -108,8 +84,7 @@ def _on_the_driver(call: str, arguments: dict[str, Any]) -> Relation:
     try:
         result = plan.run(frame.reading(plan.scan))  # type: ignore[call-arg]
     except AmbiguousColumns as error:
-        likeliest = f"factors={list(error.factors)}, features={list(error.features)}"
-        raise InputError(f"{error.cause} Say which; the likeliest reading is: {likeliest}") from None
+        raise error.in_python() from None
     with con.cursor() as cursor:
         summary = pa.Table.from_arrays(typed_result(cursor, plan.columns, result), list(plan.columns))
     return con.from_arrow(summary)
@@ -141,3 +116,13 @@ def _on_the_executors(call: str, arguments: dict[str, Any]) -> DataFrame:
 
 def _shared(sql_type: str) -> str:
     return sql_type if sql_type.split("(")[0] in _SHARED_TYPES else _WIDER.get(sql_type, "VARCHAR")
+
+
+_FITTING = "The executors make the cells, and the driver fits on those."
+_SCORING = "The executors work out the result, by the model's version that is current now."
+fit = _twin(api.fit, _on_the_driver, _FITTING)
+update = _twin(api.update, _on_the_driver, _FITTING)
+predict = _twin(api.predict, _on_the_executors, _SCORING)
+scores = _twin(api.scores, _on_the_executors, _SCORING)
+explain = _twin(api.explain, _on_the_executors, _SCORING)
+anomalies = _twin(api.anomalies, _on_the_executors, _SCORING)

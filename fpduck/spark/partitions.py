@@ -1,5 +1,6 @@
 """What runs on the executors. Each task has a DuckDB of its own, in memory, for the generated SQL."""
 
+import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,12 +12,15 @@ import pyarrow as pa
 
 from fpduck.calls import planner
 from fpduck.calls.request import BAG, Plan, Request
+from fpduck.cells.survey import Survey
 from fpduck.core.arrays import Array, table, take, to_arrow, to_numpy
 from fpduck.core.errors import Error
-from fpduck.core.sql import literal, quote
+from fpduck.core.sql import quote
 from fpduck.engine.invoke import as_fpduck_errors
 from fpduck.queries.scan import as_text, row_sql
+from fpduck.schema import inference
 from fpduck.schema.intake import Intake
+from fpduck.schema.numbers import survey_for
 from fpduck.schema.reading import key_columns
 from fpduck.schema.roles import Scan
 from fpduck.spark import lines
@@ -24,6 +28,7 @@ from fpduck.spark.shipping import Shipped
 
 Batches = Iterable[pa.RecordBatch]
 STEP_BYTES = 2**23
+PARTS = pa.schema([("part", pa.binary()), ("refusal", pa.string())])
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,6 @@ class Reader:
 
     scan: Scan
     names: tuple[str, ...]
-    time_zone: str  # of the caller's DuckDB, since a level is a value's text
 
     def ruled_out(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         """The inferred factors that this sample of the source shows to be none."""
@@ -40,9 +44,9 @@ class Reader:
         try:
             with self.connected() as con:
                 for sample in self._steps(batches, size=np.inf):
-                    names = self.scan.guessed_text
+                    names = self.names
                     texts = selected(con, sample, [f"{quote(name)}::VARCHAR" for name in names])
-                    dropped = Intake(self.scan, dict(zip(names, texts))).dropped
+                    dropped = inference.ruled_out(self.scan, dict(zip(names, texts)))
                     yield from (
                         table({"name": dropped, "refusal": [None] * len(dropped)}).cast(layout).to_batches()
                     )
@@ -51,20 +55,32 @@ class Reader:
 
     def cells(self, batches: Batches, typed: Mapping[str, pa.Field]) -> Iterator[pa.RecordBatch]:
         """Rows to lines. The keys that are in `typed` also go along in their own types."""
+        layout, survey = pa.schema([*lines.schema(self.scan), *typed.values()]), survey_for(self.scan)
         try:
             with self.connected() as con:
                 steps = self._steps(batches, STEP_BYTES)
-                while (made := self._some_cells(con, steps, typed)) is not None:
+                while (made := self._some_cells(con, steps, typed, survey)) is not None:
                     yield from made.to_batches()
+            if self.scan.trains:
+                yield from lines.of_survey(layout, survey).to_batches()
         except Error as error:
-            yield from lines.of_refusal(
-                pa.schema([*lines.schema(self.scan), *typed.values()]), error
-            ).to_batches()
+            yield from lines.of_refusal(layout, error).to_batches()
 
     def merged(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         for chunk in lines.whole_bags(batches, self.scan):
-            refused = chunk.filter(chunk["refusal"].is_valid())
-            yield from (refused if len(refused) else lines.Received(self.scan, chunk).merged()).to_batches()
+            cells, others = lines.parted(chunk)
+            yield from others.to_batches()
+            if len(cells):
+                yield from lines.Received(self.scan, cells).merged().to_batches()
+
+    def series(self, batches: Batches) -> Iterator[pa.RecordBatch]:
+        """Lines of rows to whole bags in time order, as pickled `Data` with no moments."""
+        try:
+            for chunk in lines.whole_bags(batches, self.scan):
+                part = replace(lines.Received(self.scan, chunk).reading().data, moments=None)
+                yield pa.RecordBatch.from_pylist([{"part": pickle.dumps(part)}], PARTS)
+        except Error as error:
+            yield from lines.of_refusal(PARTS, error).to_batches()
 
     def scored(
         self,
@@ -93,7 +109,6 @@ class Reader:
     @contextmanager
     def connected(self) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config={"threads": 1}) as con, as_fpduck_errors(con):
-            con.execute(f"SET TimeZone = {literal(self.time_zone)}")
             yield con
 
     def _steps(self, batches: Batches, size: float) -> Iterator[pa.Table]:
@@ -108,12 +123,17 @@ class Reader:
             yield pa.Table.from_batches(held).rename_columns(self.names)
 
     def _some_cells(
-        self, con: duckdb.DuckDBPyConnection, steps: Iterator[pa.Table], typed: Mapping[str, pa.Field]
+        self,
+        con: duckdb.DuckDBPyConnection,
+        steps: Iterator[pa.Table],
+        typed: Mapping[str, pa.Field],
+        survey: Survey,
     ) -> pa.Table | None:
         """The lines of as many steps as fill a chunk, so that a task's memory is bounded."""
-        scan = replace(self.scan, inferred=frozenset())  # a part of the source is no ground for inference
+        needs = ("rows",) if lines.holds_rows(self.scan) else ("cells",)
+        scan = replace(self.scan, needs=needs, inferred=frozenset())  # a part is no ground for inference
         names = [scan.column(name) for name in key_columns(scan.roles)]
-        intake, firsts, held, d = Intake(scan), [], 0, len(scan.features)
+        intake, firsts, held, d = Intake(scan, survey), [], 0, len(scan.features)
         for step in steps:
             slots = intake.feed(selected(con, step, [row_sql(scan)])[0])
             new: Array = np.zeros(0, np.int64) if slots is None else np.flatnonzero(slots >= 0)
@@ -130,7 +150,7 @@ class Reader:
         else:
             rows = intake.collector.rows(slot, slot)
             assert rows is not None
-            made = lines.of_rows(scan, texts, replace(rows, time=intake.collector.kept_extra.get("time0")))
+            made = lines.of_rows(scan, texts, rows, intake.collector.kept_extra)
         for name, field in typed.items():
             made = made.append_column(field, keys[name].cast(field.type))
         return made.filter(to_arrow(to_numpy(made["rows"]) > 0))
