@@ -312,7 +312,9 @@ def test_what_is_no_condition_is_left_out(con, method):
     )
     summary = fit(con, train, method, **INFER)
     assert (summary["factors"], summary["features"]) == ("machine, shift", "speed, waste")
-    assert set(summary["ignored"].split(", ")) - {"hour"} == {"day", "spelt_day", "tags", "remark", "owner"}
+    assert set(summary["ignored"].split(", ")) - {"hour", "day"} == {"spelt_day", "tags", "remark", "owner"}
+    assert ("day" in summary["ignored"].split(", ")) != (summary["time"] == "day")
+    fit(con, train, method, **INFER | {"ignore": ["hour", "day"]})
     assert_same_verdicts(predict(con, NEW), plain(con, method))
 
 

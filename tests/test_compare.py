@@ -149,5 +149,3 @@ def test_refusals(con, monkeypatch):
     refused(lambda: compare(con, plants(), ["extratrees"]), "Did you mean 'extra_trees'")
     refused(lambda: compare(con, plants(), []), "empty")
     refused(lambda: compare(con, plants(), ["lda"], options={"tau": 0.2}), "no option 'tau'")
-    monkeypatch.setattr(baselines, "find_spec", lambda name: None)
-    refused(lambda: compare(con, plants(), ["lightgbm"]), "extra 'compare'")

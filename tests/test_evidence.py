@@ -255,7 +255,7 @@ def test_the_weights_can_be_read(con):
 def test_a_model_too_large_for_memory_is_refused(con):
     names = [f"x{at}" for at in range(150)]
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 150)), columns=names)
-    table = table.assign(plant=np.arange(1000), segment=np.arange(1000))
+    table = table.assign(plant=np.arange(1000), segment=[f"class {at}" for at in range(1000)])
     refused(lambda: fit(con, table, factors=[], features=names), "1,000 classes", "memory")
 
 

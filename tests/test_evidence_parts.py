@@ -4,24 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 from threadpoolctl import threadpool_info
 
 import fpduck
-from fpduck import api
 from fpduck.api import read
+from fpduck.calls.training import choose
 from fpduck.cells.moments import STATISTICS
 from fpduck.core import threads
-from fpduck.methods.evidence import Evidence, calibration, profile, rule, training
-from fpduck.methods.evidence.forest import Forest
-from fpduck.methods.evidence.grades import MIDDLE, Grades
-from fpduck.methods.evidence.look import Look
-from fpduck.methods.evidence.smoothers import SHRINKAGE, Discriminant, Summary
-from fpduck.methods.evidence.soundness import sound
-from fpduck.methods.evidence.training import train
+from fpduck.features import curves
+from fpduck.features.capping import Caps
+from fpduck.features.profile import Column
+from fpduck.methods.evidence import Evidence, cell_training, rule, sample, weighing
+from fpduck.methods.evidence.tables import from_tables, to_tables
+from fpduck.methods.evidence.training import NOT_TRIED
 from fpduck.methods.protocol import Model
 from tests.plants import ROLES, plants
+
+OPTIONS = choose("evidence", None).options
 
 
 def noisy(bags=60, seed=0):
@@ -34,13 +33,12 @@ def noisy(bags=60, seed=0):
     return table
 
 
-def cells_of(con, table):
-    return read(con, table, needs="cells", **ROLES)
+def cells_of(con, table, **more):
+    return read(con, table, needs="cells", **ROLES | more)
 
 
 def fitted(data):
-    options = {"class_weight": "none"}
-    return Evidence().load(Model(Evidence().fit(data, options).tables, options, data.vocabulary, None))
+    return Evidence().load(Model(Evidence().fit(data, OPTIONS).tables, OPTIONS, data.vocabulary, None))
 
 
 def test_rounding_in_the_cells_moves_no_probability(con):
@@ -68,12 +66,12 @@ def test_the_numbering_of_levels_and_classes_moves_no_probability(con):
     )
 
 
-def test_runs_and_threads_move_nothing(con, monkeypatch):
+def test_blocks_and_threads_move_nothing(con, monkeypatch):
     data, before = cells_of(con, noisy()), threadpool_info()
     model = fitted(data)
     scores, anomalies, reasons = model.score(data), model.anomalies(data), model.explain(data)
-    assert threadpool_info() == before
-    monkeypatch.setattr(rule, "MAX_RUN", 7)
+    assert threadpool_info()[: len(before)] == before
+    monkeypatch.setattr(rule, "MAX_BLOCK", 7)
     np.testing.assert_allclose(model.score(data).probability, scores.probability, atol=1e-12)
     assert np.array_equal(model.anomalies(data).cell, anomalies.cell)
     again = model.explain(data)
@@ -85,11 +83,14 @@ def test_runs_and_threads_move_nothing(con, monkeypatch):
 
 
 def test_a_large_table_is_validated_on_a_sample_that_keeps_its_rare_class(con, monkeypatch):
-    for name, limit in {"MAX_BAGS": 100, "MAX_CELLS": 300, "MAX_FINAL_CELLS": 600, "MANY_BAGS": 50}.items():
-        monkeypatch.setattr(training, name, limit)
+    monkeypatch.setattr(sample, "MAX_BAGS", 100)
+    monkeypatch.setattr(sample, "MAX_BAGS_FOR_RARE", 100)
+    monkeypatch.setattr(cell_training, "FOLD_CELLS", 300)
+    monkeypatch.setattr(cell_training, "FINAL_CELLS", 600)
+    monkeypatch.setattr(weighing, "MANY_BAGS", 50)
     data = cells_of(con, plants(600).query("segment != 'C' or plant < 'P030'"))
-    held_out = Evidence().fit(data, {"class_weight": "none"}).held_out
-    tried = held_out != training.NOT_TRIED
+    held_out = Evidence().fit(data, OPTIONS).held_out
+    tried = held_out != NOT_TRIED
     assert 97 <= tried.sum() <= 103 and np.array_equal(held_out[tried], data.label[tried])
     assert np.array_equal(fitted(data).score(data).prediction, data.label)
 
@@ -97,95 +98,89 @@ def test_a_large_table_is_validated_on_a_sample_that_keeps_its_rare_class(con, m
 def test_the_profile_pools_cells_into_the_statistics_of_the_rows(con):
     table = noisy()
     data = cells_of(con, table)
-    model = fitted(data)
-    cells, at = model.units.cells(model.ladder, data), np.arange(len(data.bag))
-    look = Look.at(model.prints, model.regimes, model.limit + np.inf, cells, at)
-    rows = model.whole.profile.of(model.units, replace(look, centre=0 * look.centre))
-    kind = model.whole.profile.columns(model.ladder, 2).kind
-    standard = (table[["speed", "waste"]] - model.units.origin) / model.units.unit
-    bags = standard.groupby(table["plant"])
-    shares = [
-        (table[f] == level).groupby(table["plant"]).mean()
-        for f, level in [("machine", "lathe"), ("shift", "day")]
-    ]
-    expected = {
-        profile.MEAN: bags.mean(),
-        profile.SD: bags.std(),
-        profile.LOWEST: bags.min(),
-        profile.HIGHEST: bags.max(),
-        profile.MEASURED: bags.count() / 12,
-    }
-    for which, values in expected.items():
-        np.testing.assert_allclose(rows[:, kind == which], values, atol=1e-9)
-    concentration = np.column_stack([share**2 + (1 - share) ** 2 for share in shares])
-    np.testing.assert_allclose(rows[:, kind == profile.CONCENTRATION][:, :2], concentration)
+    model = fitted(data).rule
+    raw, profile = (
+        model.scaler.cells(model.hierarchy, data, np.arange(len(data.bag))),
+        model.ensemble.encoder.profile,
+    )
+    adjusted = model.adjuster.of(raw)
+    values = profile.of(adjusted._replace(cells=raw, centre=0 * adjusted.centre), None)
+
+    def column(*arguments, **more):
+        return values[profile.columns.index(Column(*arguments, **more))]
+
+    bags = ((table[["speed", "waste"]] - raw.origin) / raw.unit).groupby(table["plant"])
+    expected = {"mean": bags.mean(), "sd": bags.std(), "min": bags.min(), "max": bags.max()}
+    for summary, plain in expected.items():
+        dimension = "difference" if summary == "sd" else "reading"
+        np.testing.assert_allclose(column(summary, dimension, 1), plain["waste"], atol=1e-9)
+    np.testing.assert_allclose(column("measured_share", feature=1), bags.count()["waste"] / 12)
+    share = (table["machine"] == "lathe").groupby(table["plant"]).mean()
+    np.testing.assert_allclose(column("concentration", other=0), share**2 + (1 - share) ** 2)
     whole = (bags.count()["waste"] == 12).to_numpy()
     correlation = bags.apply(lambda bag: bag["speed"].corr(bag["waste"]))
-    np.testing.assert_allclose(rows[whole][:, kind == profile.CORRELATION][:, 0], correlation[whole])
+    np.testing.assert_allclose(
+        column("correlation", feature=0, adjusted=True, other=1)[whole], correlation[whole]
+    )
 
 
-def test_grades_keep_order_and_ties_and_drop_constant_columns():
-    values = np.column_stack([np.arange(200) // 20 * 0.1, np.full(200, 0.3), np.arange(200.0)])
-    values[::2] *= 1 + 1e-15
-    values[-1, 2] = 1e12
-    grades = Grades.fit(values)
-    ranks, scores = grades.of(values)
-    assert grades.column.tolist() == [0, 2] and len(np.unique(ranks[0])) == 10
-    assert (np.diff(ranks.astype(int)) >= 0).all() and len(np.unique(scores[1])) > 100
-    assert (grades.of(np.full((1, 3), np.nan)) == MIDDLE).all()
+@pytest.mark.parametrize(("wild", "count"), [(9999, 1), (-1e12, 1), (9999, 5), (40, 24)])
+def test_capping_a_cell_is_nearly_what_capping_its_rows_gives(con, wild, count):
+    table = plants(2).assign(speed=lambda rows: np.random.default_rng(0).normal(size=len(rows)))
+    model = fitted(cells_of(con, table, factors=[])).rule
+    table.loc[: count - 1, "speed"] = wild
+    raw = model.scaler.cells(model.hierarchy, cells_of(con, table, factors=[]), np.arange(2))
+    capped = Caps(*np.array([[4.0, 4], [4, 4], [9, 9], [1, 1]])).apply(raw, np.zeros((2, 2)))
+    rows = ((table["speed"][:24] - raw.origin[0, 0]) / raw.unit[0, 0]).clip(-4, 4)
+    assert (capped.mean[0, 0], capped.high[0, 0]) == pytest.approx((rows.mean(), rows.max()), abs=0.01)
+    assert capped.sd[0, 0] == pytest.approx(rows.std(ddof=0), rel=0.25, abs=1e-9)
 
 
-def test_trees_learn_an_interaction_and_vote_only_on_units_that_they_did_not_see():
+def test_marginal_fingerprints_are_those_of_the_other_features(con):
+    prints = fitted(cells_of(con, noisy())).rule.cells.prints
+    without = prints.marginal(np.array([1]), np.array([[False, True]]))
+    np.testing.assert_allclose(
+        without.precision[0], [[1 / np.linalg.inv(prints.precision[1])[0, 0], 0], [0, 0]]
+    )
+    np.testing.assert_allclose(
+        without.quadratic[0, ..., 0], 1 / np.linalg.inv(prints._precisions()[1])[..., 0, 0]
+    )
+
+
+def test_curves_are_interpolated_and_convolved_as_numpy_would():
     random = np.random.default_rng(0)
-    grades = np.repeat(random.integers(0, 256, (4, 300), np.uint8), 2, axis=1)
-    unit = np.repeat(np.arange(300, dtype=np.uint64), 2)
-
-    def held_out(label):
-        return np.mean(
-            Forest.fit(grades, label, 2, unit, np.ones(4), roots=2.0, most=1500)[1].argmax(axis=1) == label
-        )
-
-    assert held_out(((grades[0] > 127) ^ (grades[1] > 127)).astype(np.int64)) > 0.9
-    assert held_out(np.repeat(random.integers(0, 2, 300), 2)) < 0.6
-
-
-@pytest.mark.parametrize("columns", [5, 80])
-def test_the_discriminant_is_the_same_with_fewer_or_more_columns_than_bags(columns):
-    x, label = np.random.default_rng(0).normal(size=(40, columns)).astype(np.float32), np.arange(40) % 3
-    bags, weight = Summary.of(x, label, 3), np.ones(columns)
-    rest = x - bags.mean - bags.class_mean[label]
-    ridge = np.diag(SHRINKAGE / bags.scale(np.sqrt(bags.relevance)) ** 2)
-    plain = 40 * np.linalg.solve(rest.T @ rest + ridge, bags.class_mean.T)
-    np.testing.assert_allclose(Discriminant.fit(bags, weight).slope, plain, atol=1e-4)
-
-
-def test_calibration_finds_the_optimum_with_no_negative_weight():
-    random, label = np.random.default_rng(0), np.arange(150) % 3
-    evidence = random.normal(size=(3, 150, 3)) + np.multiply.outer([1.0, 0.3, -1.0], np.eye(3)[label])
-    evidence -= evidence.mean(axis=2, keepdims=True)
-    evidence /= np.sqrt(np.square(evidence).mean(axis=(1, 2), keepdims=True))
-
-    def loss(x):
-        fit = log_softmax(np.tensordot(x[:3], evidence, 1) + x[3:], axis=1)[np.arange(150), label].sum()
-        of_weights = calibration.TERM_PENALTY * np.square(x[:3] - calibration.TERM_PRIOR).sum()
-        return (of_weights + calibration.INTERCEPT_PENALTY * np.square(x[3:]).sum()) / 2 - fit
-
-    plain = minimize(loss, np.zeros(6), bounds=[(0, None)] * 3 + [(None, None)] * 3, tol=1e-14).x
-    found = calibration.scaled(evidence, label, np.zeros(3))
-    np.testing.assert_allclose(np.append(found.weight, found.intercept), plain, atol=1e-4)
-    assert found.weight[2] == 0
+    time, x = np.sort(random.random((70, 15)), axis=1), random.normal(size=(70, 15, 2))
+    x[:, 3, 0] = np.nan
+    found = curves.resample(np.arange(71) * 15, time.ravel(), x.reshape(-1, 2), np.zeros(70), np.ones(70), 20)
+    plain = np.interp(np.linspace(0, 1, 20), np.delete(time[5], 3), np.delete(x[5, :, 0], 3))
+    np.testing.assert_allclose(found[0, :, 5] / curves.STEPS_PER_SD, plain, atol=1e-4)
+    convolutions = curves.Convolutions.fit(found, 40, 3)
+    shares = convolutions.of(found)[69].reshape(40, 3)
+    for (*taps, dilation, padded, reads), features, limits, share in zip(
+        convolutions.kernel, convolutions.feature, convolutions.threshold, shares
+    ):
+        curve = found[features[features >= 0], :, 69].sum(axis=0)
+        steps = np.diff(curve, append=curve[-1])
+        weights = np.zeros(8 * dilation + 1)
+        weights[::dilation] = 3 * np.isin(np.arange(9), taps) - 1
+        output = np.correlate(np.pad([curve, steps, abs(steps)][reads], 4 * dilation * padded), weights)
+        np.testing.assert_allclose(share, (output[:, None] > limits).mean(axis=0), atol=1e-6)
 
 
 def test_a_model_that_would_read_out_of_bounds_is_refused(con):
-    data = api.read(con, plants(), **ROLES)
-    rule = train(data, balanced=False)[0]
-    trees = rule.whole.keen_trees
-    assert sound(rule, data.vocabulary) is rule
+    data = read(con, plants(), **ROLES)
+    model = fitted(data).rule
+    cells, trees = model.cells, model.ensemble.learners["keen_trees"]
+
+    def with_trees(split):
+        learners = {**model.ensemble.learners, "keen_trees": replace(trees, split=split)}
+        return {"ensemble": replace(model.ensemble, learners=learners)}
+
     for changes in (
-        {"regimes": replace(rule.regimes, of_node=rule.regimes.of_node + 1)},
-        {"prints": replace(rule.prints, linear=rule.prints.linear[..., :1])},
-        {"whole": replace(rule.whole, keen_trees=replace(trees, split=trees.split + np.array([999, 0, 0])))},
-        {"whole": replace(rule.whole, keen_trees=replace(trees, split=np.minimum(trees.split, 1)))},
+        {"cells": replace(cells, regimes=replace(cells.regimes, of_node=cells.regimes.of_node + 1))},
+        {"cells": replace(cells, prints=replace(cells.prints, offset=cells.prints.offset[..., :1]))},
+        with_trees(trees.split + np.array([999, 0, 0])),
+        with_trees(np.minimum(trees.split, 1)),
     ):
         with pytest.raises(fpduck.Error, match="damaged"):
-            sound(replace(rule, **changes), data.vocabulary)
+            from_tables(to_tables(replace(model, **changes), data.vocabulary), data.vocabulary)

@@ -13,6 +13,6 @@ from fpduck.api.judging import (
     evaluate,
     thresholds,
 )
-from fpduck.api.predicting import anomalies, details, explain, fingerprints, predict, scores
+from fpduck.api.predicting import anomalies, details, effects, explain, fingerprints, predict, scores
 from fpduck.api.summarising import cells, features
 from fpduck.engine.invoke import read, reading

@@ -139,6 +139,25 @@ def fingerprints(con: Connection, model: str, *, version: int | None = None) -> 
 
 
 @call(
+    planner="effects",
+    rows="class and summary that matters, strongest first",
+    columns=[
+        "class: Whose probability changes. NULL for a number.",
+        "feature: The feature; for a level's share of the rows, its factor.",
+        "summary: What about it, such as mean, sd, max or slope. It is taken like for like.",
+        "levels: The level that the summary is limited to, if one.",
+        "importance: The standard deviation, over bags, of the change that this summary makes.",
+        "low: Its 10th percentile, in your units; a lower one if most bags have one value.",
+        "high: Its 90th percentile, or a higher one.",
+        "effect: The mean change in the probability or prediction, as it goes from low to high.",
+    ],
+    example="FROM fp_effects('segments') LIMIT 5;",
+)
+def effects(con: Connection, model: str, *, version: int | None = None) -> Relation:
+    """Shows what drives a model as a whole."""
+
+
+@call(
     planner="describe",
     arguments={"name": "The table's name. Each method's page lists them."},
     rows="row of that table",

@@ -15,7 +15,7 @@ from fpduck.cells.data import Data
 from fpduck.core.errors import InputError, nearest
 from fpduck.core.options import COMMON, resolve
 from fpduck.methods import METHODS, method_named
-from fpduck.methods.baselines import BASELINES, baseline_named, is_installed, usual_baselines
+from fpduck.methods.baselines import BASELINES, baseline_named, usual_baselines
 from fpduck.methods.out_of_fold import Learner
 from fpduck.schema.reading import Reading
 from fpduck.store.record import as_columns
@@ -32,7 +32,7 @@ def compare(request: Request) -> Plan:
         raise InputError("forward makes its own folds, from the bags' moments. Leave out fold, or forward.")
     if gap is not None and not forward:
         raise InputError("gap is for a test forward in time. Add forward := true, or leave it out.")
-    usual = filter(is_installed, usual_baselines(role, timed=bool(scan.times)))
+    usual = usual_baselines(role, timed=bool(scan.times))
     names = listed or ["evidence", *usual]
     baselines = {name: _baseline(name, role) for name in names if name not in choices}
     needs = {name: choices[name].method.needs if name in choices else "rows" for name in names}

@@ -13,6 +13,7 @@ from fpduck.core.codes import rank
 from fpduck.methods.out_of_fold import COVERAGE, Predictions
 from fpduck.methods.protocol import Scorer, Scores
 from fpduck.schema.kinds import find, lookup
+from fpduck.schema.levels import shown_level
 from fpduck.schema.roles import Scan, checked
 from fpduck.store.stored import Stored
 
@@ -52,9 +53,8 @@ def judge(scorer: Scorer, scope: Scope, data: Data) -> Verdicts:
         none = np.zeros(0, np.int64)
         return Verdicts(Scores(none, none), none, none, none)
     scores = scorer.score(data)
-    unusual, far, incomplete = (
-        np.zeros(data.bags, bool) if flags is None else flags
-        for flags in (scores.unusual, scores.withheld, scores.incomplete)
+    unusual, far = (
+        np.zeros(data.bags, bool) if flags is None else flags for flags in (scores.unusual, scores.withheld)
     )
     has_gaps, blank = scope.gaps(data, data.measured())
     unknown, unplaced = scope.new_levels(data)
@@ -66,7 +66,7 @@ def judge(scorer: Scorer, scope: Scope, data: Data) -> Verdicts:
         (withheld, UNUSUAL),
         (scores.prediction < 0, UNCLASSIFIED),
         (unusual, UNUSUAL),
-        (incomplete | has_gaps, MISSING_FEATURES),
+        (has_gaps, MISSING_FEATURES),
         (unknown, UNKNOWN_LEVELS),
     ]
     status = np.select([holds for holds, _ in rules], [np.int8(code) for _, code in rules], np.int8(OK))
@@ -83,11 +83,7 @@ def group_names(vocabulary: Vocabulary, codes: Array) -> pa.Array:
     group, example = rank(list(codes.T), len(codes))
     order = [(vocabulary.factors[at], vocabulary.levels[at], at) for at in vocabulary.factor_order]
     texts = [
-        ", ".join(f"{factor}={_shown(levels[row[at]])}" for factor, levels, at in order) or None
+        ", ".join(f"{factor}={shown_level(levels[row[at]])}" for factor, levels, at in order) or None
         for row in codes[example].tolist()
     ]
     return take(to_arrow(texts), group)
-
-
-def _shown(level: str | None) -> str:
-    return "NULL" if level is None else "'NULL'" if level == "NULL" else level

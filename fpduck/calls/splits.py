@@ -9,7 +9,6 @@ import numpy as np
 
 from fpduck.calls.request import Request
 from fpduck.calls.training import Choice, check_trainable
-from fpduck.cells.data import Data
 from fpduck.core.arrays import Array, to_numpy
 from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
@@ -57,7 +56,7 @@ def periods(reading: Reading, folds: int, gap: float | None) -> Splits:
     fold, starts = later_periods(moment, folds)
     if not len(starts):
         raise InputError("all bags have one moment, so none is later. Cut windows with fp_windows' every.")
-    if gap is None and (gap := _default_gap(reading.data, moment)):
+    if gap is None and (gap := reading.data.default_gap()):
         notes.append(f"gap is {gap:g}, the longest bag's span: give gap if the outcome looks further ahead")
     latest = starts - gap + ROUNDING * np.abs(starts)
     if not (moment <= latest[0]).any():
@@ -110,13 +109,6 @@ def _moments(reading: Reading) -> Array:
             "Give a time that all bags share, or add a column as_of to bag; or use fp_cross_validate."
         )
     return moment
-
-
-def _default_gap(data: Data, moment: Array) -> float:
-    """The longest span where related bags have several moments, since such bags may share rows."""
-    assert data.series is not None
-    _, first, group = np.unique(data.cv_group, return_index=True, return_inverse=True)
-    return float(np.nanmax(data.series.span)) if (np.abs(moment - moment[first][group]) > 0).any() else 0.0
 
 
 def _refuse_parted_groups(reading: Reading, fold: Array) -> None:

@@ -17,6 +17,7 @@ Ability = Literal[
     "time",  # uses `Data.series`
     "update",  # by a refit on the kept data, or by its own `update`
     "explain",
+    "effects",
     "anomalies",  # so it also fits without a label
     "unit_free",  # verdicts do not depend on the features' units
     "robust",  # one wild training value moves no other bag, and a bag far from training is withheld
@@ -35,7 +36,6 @@ class Scores:
     own: Mapping[str, Any] = field(default_factory=dict)  # `Method.scores`: (b,) or (b, classes) arrays
     unusual: Array | None = None  # (b,) bool: the status says so
     withheld: Array | None = None  # (b,) bool: too far from the training bags for a verdict
-    incomplete: Array | None = None  # (b,) bool: it lacks readings of a kind that every training bag had
     # For a numeric target, `prediction` is all 0 and `runner_up` all -1.
     value: Array | None = None  # (b,)
     interval: Callable[[float], tuple[Array, Array]] | None = None  # (b,) low and high, for a coverage

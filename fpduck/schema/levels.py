@@ -33,6 +33,11 @@ def folded(text: Level, exact: bool = False) -> Level:
     return unicodedata.normalize("NFC", text.strip().casefold()) or None
 
 
+def shown_level(level: Level) -> str:
+    """For results, where NULL must differ from the text 'NULL'."""
+    return "NULL" if level is None else "'NULL'" if level == "NULL" else level
+
+
 def sort_key(level: Level, exact: bool = False) -> tuple[int, float, str]:
     """Numbers by value, then texts, then NULL: the same order whatever the column's type."""
     if (text := folded(level, exact)) is None:

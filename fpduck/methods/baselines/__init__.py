@@ -1,10 +1,8 @@
 """The learners that `fp_compare` runs beside the methods. They store nothing."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import NamedTuple
 
-from fpduck.core.errors import missing_extra
 from fpduck.methods.out_of_fold import Learner
 
 
@@ -40,12 +38,6 @@ def usual_baselines(role: str, *, timed: bool) -> tuple[str, ...]:
 PEERS = usual_baselines("label", timed=False)
 
 
-def is_installed(name: str) -> bool:
-    return not name.startswith("lightgbm") or find_spec("lightgbm") is not None
-
-
 def baseline_named(name: str) -> Learner:
     """It needs `Data` with canonical rows, and training bags whose outcomes differ."""
-    if not is_installed(name):
-        raise missing_extra(f"'{name}'", "compare")
     return getattr(import_module(f"{__name__}.{BASELINES[name].module}"), name)

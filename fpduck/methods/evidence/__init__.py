@@ -7,40 +7,46 @@ from typing import Literal
 import numpy as np
 
 from fpduck.cells.data import Data
-from fpduck.core.arrays import table
 from fpduck.core.options import Option, Options
 from fpduck.core.threads import single_threaded_blas
-from fpduck.methods.evidence.look import CELL_TERMS
-from fpduck.methods.evidence.rule import Rule
-from fpduck.methods.evidence.soundness import sound
-from fpduck.methods.evidence.storage import pack, unpack
-from fpduck.methods.evidence.training import train
-from fpduck.methods.evidence.whole import WHOLE_TERMS
+from fpduck.methods.evidence.scorer import EvidenceScorer
+from fpduck.methods.evidence.tables import from_tables, to_tables
 from fpduck.methods.protocol import Ability, Fit, Model
-
-ONE_UNIT = "the split_by column has one value, so the model was validated bag by bag"
 
 
 class Evidence:
     needs: Literal["cells", "rows", "sequences"] = "cells"
     can: frozenset[Ability] = frozenset(
-        {"probabilities", "update", "explain", "anomalies", "unit_free", "robust", "independent", "total"}
+        {
+            "probabilities",
+            "target",
+            "time",
+            "update",
+            "explain",
+            "effects",
+            "anomalies",
+            "unit_free",
+            "robust",
+            "independent",
+            "total",
+        }
     )
     keeps_data = True
     max_factors = 32
     options: Mapping[str, Option] = MappingProxyType(
-        {"class_weight": Option("none", str, ("none", "balanced"))}
+        {"class_weight": Option("none", str, ("none", "balanced")), "trust_size": Option(False, bool)}
     )
     scores: Mapping[str, str] = MappingProxyType({})
     reasons: Mapping[str, str] = MappingProxyType({"value": "DOUBLE", "typical": "DOUBLE"})
-    details: tuple[str, ...] = ("weights",)
+    details: tuple[str, ...] = ("weights", "summaries")
 
     def fit(self, data: Data, options: Options) -> Fit:
-        with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):  # wild values may overflow
-            rule, held_out = train(data, balanced=options["class_weight"] == "balanced")
-        weights = table({"term": [*CELL_TERMS, *WHOLE_TERMS], "weight": rule.weight})
-        notes = (ONE_UNIT,) if data.bags > 1 and (data.cv_group == data.cv_group[0]).all() else ()
-        return Fit(pack(rule) | {"weights": weights}, held_out if data.vocabulary.classes else None, notes)
+        from fpduck.methods.evidence.training import train  # scoring needs none of it
 
-    def load(self, model: Model) -> Rule:
-        return sound(unpack(Rule, model.tables), model.vocabulary)
+        with single_threaded_blas(), np.errstate(all="ignore"):  # wild values overflow, and gaps are NaN
+            found = train(data, options)
+        tables = to_tables(found.rule, data.vocabulary)
+        return Fit(tables, found.held_out, found.notes, found.figures, found.rule.uses_time)
+
+    def load(self, model: Model) -> EvidenceScorer:
+        return EvidenceScorer(from_tables(model.tables, model.vocabulary), model.vocabulary)

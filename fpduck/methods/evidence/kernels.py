@@ -7,22 +7,22 @@ from numba import njit
 
 from fpduck.core.arrays import Array
 
-TAIL = 10.0  # degrees of freedom of the heavy-tailed terms
+TAIL = 10.0  # degrees of freedom of Student's t: near normal, yet one far cell cannot outvote the rest
 REORDER = {"reassoc", "contract"}  # lets sums use vector instructions, and keeps NaN meaningful
 LOCATION, SHIFT, SHAPE, GAP, SPREAD = range(5)
 
 
 class Batch(NamedTuple):
-    """Some of a run's cells. The first four are about them, and the rest, from `Cells`, about the run."""
+    """Some cells. All but `scatter`, which is the whole data's, have a row for each."""
 
-    at: Array
+    place: Array  # in `scatter`
     regime: Array
     residual: Array  # with no NaN
     weight: Array  # the precision of each cell's mean, as a multiple of the usual one
     scatter: Array
-    gain: Array
-    dof: Array
-    filled: Array
+    gain: Array  # what scales the scatter to standard units and to `dof`
+    dof: Array  # the rows that the scatter counts as
+    filled: Array  # the share of `dof` that each feature has
 
 
 @njit(inline="always")
@@ -32,10 +32,10 @@ def _products(
     """The residual's outer product, and the scatter in standard units."""
     d, p = np.uint64(residual.shape[1]), np.uint64(0)
     for i in range(d):  # unsigned, or the test for negative indices stops the loops from vectorising
-        value, scale = residual[row, i], gain[c, i]
+        value, scale = residual[row, i], gain[row, i]
         for j in range(d - i):
             of_mean[p + j] = value * residual[row, i + j]
-            both = scale * gain[c, i + j]
+            both = scale * gain[row, i + j]
             of_rows[p + j] = scatter[c, p + j] * both if both > 0 else 0.0
         p += d - i
 
@@ -43,19 +43,19 @@ def _products(
 @njit(cache=True, nogil=True, fastmath=REORDER)
 def gather(batch: Batch, slot: Array, slots: int) -> tuple[Array, Array, Array, Array, Array]:
     """Per slot: (cells, weight, dof), and the sums of residuals, their products, scatter and known dof."""
-    at, _, residual, weights, scatter, gain, dof, filled = batch
+    place, _, residual, weights, scatter, gain, dof, filled = batch
     d, packed = residual.shape[1], scatter.shape[1]
     sizes, first, known = np.zeros((slots, 3)), np.zeros((slots, d)), np.zeros((slots, d))
     second, within = np.zeros((slots, packed)), np.zeros((slots, packed))
     of_mean, of_rows = np.zeros(packed), np.zeros(packed)
     for row in range(len(slot)):
-        c, s, weight = at[row], slot[row], weights[row]
+        c, s, weight = place[row], slot[row], weights[row]
         sizes[s, 0] += 1.0
         sizes[s, 1] += weight
-        sizes[s, 2] += dof[c]
+        sizes[s, 2] += dof[row]
         for i in range(d):
             first[s, i] += weight * residual[row, i]
-            known[s, i] += dof[c] * filled[c, i]
+            known[s, i] += dof[row] * filled[row, i]
         _products(residual, row, scatter, gain, c, of_mean, of_rows)
         for q in range(packed):
             second[s, q] += weight * of_mean[q]
@@ -91,21 +91,21 @@ def weigh(
 
     The 2 is for what holds in all regimes, and in the cell's own. See `Fingerprints` for the tables.
     """
-    at, regime, residual, weights, scatter, gain, dofs, filled = batch
+    place, regime, residual, weights, scatter, gain, dofs, filled = batch
     d, packed, classes = residual.shape[1], scatter.shape[1], constant.shape[3]
     sums = np.zeros((5, 2, owner[-1] + 1, classes))
     of_mean, of_rows = np.zeros(packed), np.zeros(packed)
     for row in range(len(owner)):
-        c, r, o, weight = at[row], regime[row], owner[row], weights[row]
-        dof, known = dofs[c], 0.0
+        c, r, o, weight = place[row], regime[row], owner[row], weights[row]
+        dof, known = dofs[row], 0.0
         _products(residual, row, scatter, gain, c, of_mean, of_rows)
         for i in range(d):
-            known += filled[c, i]
-        if known < d:  # what was not measured is taken to spread as the regime does
+            known += filled[row, i]
+        if known < d and dof > 0:  # what was not measured is taken to spread as the regime does
             p = 0
             for i in range(d):
                 for j in range(i, d):
-                    of_rows[p] += dof * (1 - min(filled[c, i], filled[c, j])) * within[r, p]
+                    of_rows[p] += dof * (1 - min(filled[row, i], filled[row, j])) * within[r, p]
                     p += 1
         for here in range(2):
             for k in range(classes):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fpduck.core.arrays import Array
-from fpduck.methods.evidence.cells import Cells
-from fpduck.methods.evidence.centres import add_rows
-from fpduck.methods.evidence.ladder import Ladder
+from fpduck.features.conditions import add_rows
+from fpduck.features.hierarchy import FactorHierarchy
+from fpduck.features.scaling import StandardCells
 
 GROUP_BUDGET = 100_000  # groups x classes; the commonest are kept
 PRIOR = 5.0  # cells' worth of trust in the mix of all classes, or half a cell per level if that is more
@@ -18,7 +18,7 @@ class Mix:
     row: Array  # (nodes + 1,) each group's row, or -1
     ratio: Array  # (levels + groups, classes) log p(level | class) / p(level)
 
-    def evidence(self, cells: Cells, at: Array, owner: Array) -> Array:
+    def evidence(self, cells: StandardCells, at: Array, owner: Array) -> Array:
         """(2, owners, classes) from the levels one by one, and from their combination."""
         group, found = self.row[cells.node[-1][at]][None], np.zeros((2, owner[-1] + 1, self.ratio.shape[1]))
         add_rows(found[0], owner, self.ratio, cells.level, at)
@@ -26,21 +26,23 @@ class Mix:
         return found
 
 
-def mixes(ladder: Ladder, cells: Cells, label: Array, classes: int, fold: Array) -> list[Mix]:
-    """One without each fold, and last one of all the bags."""
-    size = np.bincount(cells.node[-1], minlength=len(ladder.key) + 1)
+def mixes(
+    hierarchy: FactorHierarchy, level: Array, node: Array, label: Array, classes: int, fold: Array
+) -> list[Mix]:
+    """One without each fold, and last one of all the cells. `label` and `fold` are the cells' too."""
+    size = np.bincount(node[-1], minlength=len(hierarchy.key) + 1)
     groups = np.argsort(-size, kind="stable")[: min(int(np.count_nonzero(size)), GROUP_BUDGET // classes)]
-    groups = groups[: len(groups) * (len(ladder.factor) > 1)]
+    groups = groups[: len(groups) * (len(hierarchy.factor) > 1)]
     row = np.full(len(size), -1)
-    row[groups] = ladder.levels + np.arange(len(groups))
-    rows, folds = ladder.levels + len(groups), fold.max() + 1
-    slot = (fold * classes + label)[cells.bag]
+    row[groups] = hierarchy.levels + np.arange(len(groups))
+    rows, folds = hierarchy.levels + len(groups), fold.max() + 1
+    slot = fold * classes + label
     counts = np.zeros((rows + 1) * folds * classes)
-    for codes in [*cells.level, row[cells.node[-1]]]:
+    for codes in [*level, row[node[-1]]]:
         counts += np.bincount((codes + 1) * (folds * classes) + slot, minlength=len(counts))
     counts = counts.reshape(rows + 1, folds, classes)[1:]
     in_class = np.bincount(slot, minlength=folds * classes).reshape(folds, classes)
-    factor = np.append(ladder.factor_of_level(), np.full(len(groups), len(ladder.factor)))
+    factor = np.append(hierarchy.factor_of_level(), np.full(len(groups), len(hierarchy.factor)))
     prior = np.maximum(np.bincount(factor) / 2, PRIOR)[factor, None]
 
     def ratio(counts: Array, in_class: Array) -> Array:

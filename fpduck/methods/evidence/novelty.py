@@ -1,13 +1,13 @@
-"""What calibration never met: a new level of a factor that moves the readings, or a bag of another size."""
+"""What training never met: a new level of a factor that moves the readings, or a bag of another size."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fpduck.core.arrays import Array
-from fpduck.methods.evidence.cells import Cells
-from fpduck.methods.evidence.centres import Centres
-from fpduck.methods.evidence.ladder import Ladder
+from fpduck.features.conditions import ConditionEffects
+from fpduck.features.hierarchy import FactorHierarchy
+from fpduck.features.scaling import StandardCells
 
 MOVES = 0.1  # the variance of a factor's effects, as a share of the cells' own, from which it counts
 ROUTINE = 0.02  # the share of held-out cells with a new level from which the weights allow for them
@@ -16,25 +16,28 @@ ENOUGH_KNOWN = 0.2  # the share of a bag's rows that may speak for all
 
 @dataclass(frozen=True)
 class Novelty:
-    decisive: Array  # (f,) bool, by the ladder's steps: a cell with a new level here says nothing reliable
+    decisive: Array  # (f,) bool, by the hierarchy's steps: a cell with a new level here says nothing reliable
     sizes: Array  # (2,) the fewest and the most rows that a bag like the training bags may have
     small: float  # the rows of the training bag at the 2nd percentile
 
     @staticmethod
-    def fit(ladder: Ladder, cells: Cells, centres: Centres, fold: Array) -> "Novelty":
-        decisive, folds = np.zeros(len(ladder.factor), bool), fold.max() + 1
-        for step, level in enumerate(cells.level):
-            counts = np.bincount(level * folds + fold[cells.bag], minlength=ladder.levels * folds)
+    def fit(
+        hierarchy: FactorHierarchy, levels: Array, centres: ConditionEffects, fold: Array, rows: Array
+    ) -> "Novelty":
+        """`levels` and `fold` are the cells', and `rows` holds every training bag's size."""
+        decisive, folds = np.zeros(len(hierarchy.factor), bool), fold.max() + 1
+        for step, level in enumerate(levels):
+            counts = np.bincount(level * folds + fold, minlength=hierarchy.levels * folds)
             in_folds = counts.reshape(-1, folds)
             share = in_folds.sum(axis=1) / len(level)
             moves = share @ np.square(centres.of_level - share @ centres.of_level) > MOVES * centres.variance
             decisive[step] = moves.any() and share[np.count_nonzero(in_folds, axis=1) == 1].sum() < ROUTINE
-        rows = np.sort(np.bincount(cells.bag, cells.n))
+        rows = np.sort(rows)
         # Each end is moved out by as much as it lies beyond the fourth bag from it.
         sizes = rows[[0, -1]] ** 2 / rows.take([3, len(rows) - 4], mode="clip")
         return Novelty(decisive, sizes, float(rows[len(rows) // 50]))
 
-    def heard(self, cells: Cells) -> Array:
+    def usable(self, cells: StandardCells) -> Array:
         """(c,) bool: all but the cells of unknown conditions in bags that have enough other rows."""
         known = np.asarray((cells.level[self.decisive] >= 0).all(axis=0))
         if known.all():

@@ -1,163 +1,231 @@
-"""The log-odds of a prediction over its runner-up, shared out among cells, features and the whole bag."""
+"""A verdict's log-odds, or a predicted number, shared out among cells, features and the whole bag."""
 
 import numpy as np
 
 from fpduck.cells.data import Vocabulary
 from fpduck.core.arrays import Array, take
-from fpduck.methods.evidence import profile as kinds
-from fpduck.methods.evidence.cells import Units
+from fpduck.features.pooled import POOLED
+from fpduck.features.profile import SIZES, Column
+from fpduck.features.sequences import Sequences
+from fpduck.features.trends import TRENDS
 from fpduck.methods.evidence.fingerprints import triangle, unpacked
-from fpduck.methods.evidence.grades import KNOTS
 from fpduck.methods.evidence.kernels import GAP, LOCATION, SHAPE, SHIFT, SPREAD, TAIL
-from fpduck.methods.evidence.ladder import Ladder
-from fpduck.methods.evidence.look import Look
-from fpduck.methods.evidence.mix import Mix
-from fpduck.methods.evidence.whole import Whole
+from fpduck.methods.evidence.residuals import Residuals
+from fpduck.methods.evidence.rule import Block
+from fpduck.methods.evidence.units import column_scale
 from fpduck.methods.protocol import Reasons
 
 Lines = list[list[Array]]
-REASONS = (
-    *("low", "high", "narrow spread", "wide spread", "not measured", "mix"),
-    *("spread", "lowest", "highest", "measured share", "correlation", "size", "base rate"),
+# The reason under which a summary is shown, where that is not its own name.
+SHOWN_AS = {
+    **dict.fromkeys(["mean", "contrast"], "not measured"),  # what is left once cells have had their part
+    **dict.fromkeys(["sd", "sd_between_cells"], "spread"),
+    **dict.fromkeys(["share", "concentration"], "mix"),
+    **dict.fromkeys(["slope", "change"], "rises"),
+    **dict.fromkeys(["last", "trend_end"], "latest"),
+    **dict.fromkeys(SIZES, "size"),
+    "min": "lowest",
+    "max": "highest",
+}
+OWN_REASONS = (
+    "low",
+    "high",
+    "narrow spread",
+    "wide spread",
+    "falls",
+    "shape over time",
+    "base rate",
+    "baseline",
+    "limit",
 )
-LOW, HIGH, NARROW, WIDE, NOT_MEASURED, MIX, BAG_SPREAD, LOWEST, HIGHEST, MEASURED, CORRELATION, SIZE, BASE = (
-    range(13)
-)
-OF_MEANS = kinds.MEAN, kinds.RESIDUAL, kinds.LEVEL_MEAN, kinds.CONTRAST
-# The reason for each kind of the profile's columns. The first kind of a reason gives its value.
-OF_WHOLE = {
-    kinds.SD: BAG_SPREAD,
-    kinds.RESIDUAL_SD: BAG_SPREAD,
-    kinds.CELL_SD: BAG_SPREAD,
-    kinds.LOWEST: LOWEST,
-    kinds.HIGHEST: HIGHEST,
-    kinds.MEASURED: MEASURED,
-    kinds.SIZE: SIZE,
-    kinds.CORRELATION: CORRELATION,
-    kinds.SHARE: MIX,
-    kinds.CONCENTRATION: MIX,
-} | dict.fromkeys(OF_MEANS, NOT_MEASURED)
+
+
+def _reason(summary: str) -> str:
+    return SHOWN_AS.get(summary, summary.replace("_", " "))
+
+
+_SUMMARIES = [
+    *SHOWN_AS,
+    *(s.name for s in POOLED),
+    *(s.name for s in TRENDS),
+    "correlation",
+    "time_span",
+    "wait",
+]
+REASONS = {name: code for code, name in enumerate(dict.fromkeys([*OWN_REASONS, *map(_reason, _SUMMARIES)]))}
+
+
+def explained(block: Block, pair: tuple[Array, Array] | None) -> Lines:
+    """For each bag's first class over its second; or, with no pair, for its number."""
+    rule, count = block.rule, len(block.rows)
+    if pair is None:
+        assert rule.target is not None
+        bands = rule.target.band_mean * rule.target.unit
+        contrast, sides = (
+            np.full((count, 1), rule.target.unit),
+            [(w, np.full(count, k)) for k, w in enumerate(bands)],
+        )
+    else:
+        first, second = (classes[:, None] == np.arange(len(rule.classes)) for classes in pair)
+        contrast, sides = 1.0 * first - second, [(1, pair[0]), (-1, pair[1])]
+    found = Explanation(block)
+    found.add_cells(sides)
+    if rule.ensemble:
+        supports = rule.ensemble.support(block.inputs, contrast)
+        typical = (block.ensemble_scores * contrast).sum(axis=1) - np.hstack(supports).sum(axis=1)
+        found.add_whole(*(support * block.trust for support in supports))
+        # Where the cells' terms take over, so does their baseline. That is the doing of a gap, or of size.
+        handed_over = (1 - block.trust[:, 0]) * (contrast @ rule.fallback.intercept - typical)
+        cause = np.where(block.lost > 0, REASONS["not measured"], REASONS["size"])
+        found.add(np.arange(count), -1, cause, -1, handed_over, np.nan, np.nan)
+    if rule.target is None:
+        return found.close((block.scores * contrast).sum(axis=1), "base rate")
+    value = block.scores[:, 0]
+    held_back = (rule.target.bounded(value) - value) * rule.target.unit
+    found.add(np.arange(count), -1, REASONS["limit"], -1, held_back, np.nan, np.nan)
+    return found.close(rule.target.in_users_units(value), "baseline")
 
 
 class Explanation:
-    """The reasons of one run of bags. Names are numbered features first, and then factors."""
+    """The reasons of one block of bags. Names are numbered features first, and then factors."""
 
-    def __init__(
-        self, look: Look, ladder: Ladder, units: Units, first: Array, second: Array, place: Array, bag: int
-    ) -> None:
-        self.look, self.ladder, self.units, self.first, self.second = look, ladder, units, first, second
-        self.place, self.first_bag = place, bag
-        self.of_mean, self.of_spread = np.zeros((2, *look.centre.shape))
+    def __init__(self, block: Block) -> None:
+        self.block, self.residuals, self.cells = block, block.residuals, block.bags.raw
+        self.of_mean, self.of_spread = np.zeros((2, *block.bags.centre.shape))
         self.lines: Lines = []
 
-    def add_cells(self, mix: Mix, weight: Array) -> None:
-        """`weight` is (bags, CELL_TERMS)."""
-        look, cells = self.look, self.look.cells
-        each, weight = np.arange(len(look.owner)), (weight / np.sqrt(look.size)[:, None])[look.owner]
-        wanted = weight[:, :6].any(axis=0).reshape(3, 2)
-        sums, of_mix = look.prints.sums(look.batch, each, wanted), np.zeros(len(each))
-        mixed = np.einsum("ct,tck->ck", weight[:, 6:], mix.evidence(cells, each, each))
-        for sign, chosen in (1, self.first[look.owner]), (-1, self.second[look.owner]):
-            of_mix += sign * mixed[each, chosen]
+    def add_cells(self, sides: list[tuple[float, Array]]) -> None:
+        """Each side is a weight, and the class of each bag whose evidence gets it."""
+        residuals, cells, owner = self.residuals, self.cells, self.cells.bag
+        weight = (self.block.cell_weights / np.sqrt(residuals.cell_counts)[:, None])[owner]
+        each, wanted = np.arange(len(owner)), weight[:, :6].any(axis=0).reshape(3, 2)
+        sums, of_mix = residuals.model.prints.sums(residuals.batch, each, wanted), np.zeros(len(each))
+        mixed = np.einsum("ct,tck->ck", weight[:, 6:], residuals.model.mix.evidence(cells, each, each))
+        for sign, chosen in sides:
+            of_mix += sign * mixed[each, chosen[owner]]
             for term, here in np.argwhere(wanted):
-                parts = _by_feature(look, term, here, chosen, sums[:, here, each, chosen])
+                parts = _by_feature(residuals, term, here, chosen[owner], sums[:, here, each, chosen[owner]])
                 support = self.of_spread if term == SHAPE else self.of_mean
                 support += sign * weight[:, [2 * term + here]] * parts
-        self._add(look.owner, each, MIX, -1, of_mix, cells.n / look.per_bag(cells.n)[look.owner], np.nan)
+        self.add(owner, each, REASONS["mix"], -1, of_mix, cells.n / self.block.rows[owner], np.nan)
 
-    def add_profile(self, whole: Whole, profiles: Array, support: Array) -> None:
-        d = self.of_mean.shape[1]
-        kind, feature, other = whole.profile.columns(self.ladder, d)
-        self._hand_to_cells(support, np.isin(kind, OF_MEANS), other)
-        reason = np.array([OF_WHOLE[k] for k in kind.tolist()])
-        factor = np.where(kind == kinds.CONCENTRATION, other, -1)
-        factor[kind == kinds.SHARE] = self.ladder.factor_of_level()[other[kind == kinds.SHARE]]
-        name = np.where(factor >= 0, d + factor, feature)
-        key = reason * (d + len(self.ladder.factor) + 1) + name + 1
-        # A correlation belongs to both its features.
-        paired = np.flatnonzero(kind == kinds.CORRELATION)
-        support[:, paired] /= 2
-        column = np.append(np.arange(len(key)), paired)
-        key = np.append(key, key[paired] + other[paired] - feature[paired])
-        name = np.append(name, other[paired])
-        order = np.argsort(key, kind="stable")
-        starts = np.flatnonzero(np.diff(key[order], prepend=-1))
-        lead, name = column[order[starts]], name[order[starts]]
+    def add_whole(self, support: Array, of_shapes: Array) -> None:
+        """`support` is (bags, the profile's columns), and `of_shapes` (bags, d)."""
+        block, encoder, d = self.block, self.block.inputs.encoder, self.of_mean.shape[1]
+        columns, bags = encoder.profile.columns, np.arange(len(support))[:, None]
+        self.add(bags, -1, REASONS["shape over time"], np.arange(d), of_shapes, np.nan, np.nan)
+        self._hand_to_cells(support, columns)
+        groups: dict[tuple[str, int], list[int]] = {}
+        factor = block.rule.hierarchy.factor_of_level()
+        for at, column in enumerate(columns):
+            names = [column.feature]
+            if column.summary == "correlation":  # it belongs to both its features
+                names.append(column.other)
+                support[:, at] /= 2
+            elif (which := factor[column.level] if column.summary == "share" else column.other) >= 0:
+                names = [d + which]
+            for name in names:
+                groups.setdefault((_reason(column.summary), name), []).append(at)
+        lead = [min(group, key=lambda at: _remoteness(columns[at])) for group in groups.values()]
+        reason, name = np.array([(REASONS[reason], name) for reason, name in groups]).T
+        support = np.column_stack([support[:, group].sum(axis=1) for group in groups.values()])
 
-        typical = profiles[0] * np.nan
-        typical[whole.grades.column] = whole.grades.knots[:, KNOTS // 2]
-        unit, origin = np.append(self.units.unit, 1)[feature], np.append(self.units.origin, 0)[feature]
-        scale = np.select(
-            [np.isin(reason, (BAG_SPREAD, LOWEST, HIGHEST)), np.isin(reason, (MEASURED, SIZE))],
-            [unit, 1],
-            np.nan,
+        # The values are the bag's own, with no cap on them.
+        uncapped = block.bags._replace(cells=self.cells)
+        values = encoder.profile.of(
+            uncapped, Sequences.of(block.data, uncapped, None) if encoder.profile.timed else None
         )
-        origin = origin * np.isin(reason, (LOWEST, HIGHEST))
-        value, typical = ((values * scale + origin)[..., lead] for values in (profiles, typical))
-        support = np.add.reduceat(support[:, column[order]], starts, axis=1)
+        origin, unit = column_scale(block.rule, [columns[at] for at in lead])
+        unit[np.isin(reason, [REASONS[none] for none in ("mix", "correlation", "not measured")])] = np.nan
+        value, typical = values[lead].T * unit + origin, encoder.typical[lead] * unit + origin
+        reason = np.where((reason == REASONS["rises"]) & (values[lead].T < 0), REASONS["falls"], reason)
         cell = np.full(support.shape, -1)
-        for which, values in (LOWEST, -self.look.cells.moments.low), (HIGHEST, self.look.cells.moments.high):
-            cell[:, reason[lead] == which] = self._holder(values)
-        self._add(np.arange(len(support))[:, None], cell, reason[lead], name, support, value, typical)
+        for which, extreme in ("lowest", -self.cells.low), ("highest", self.cells.high):
+            cell[:, reason[0] == REASONS[which]] = self._holder(extreme)
+        self.add(bags, cell, reason, name, support, value, typical)
 
     def _holder(self, values: Array) -> Array:
         """(bags, d) the cell with the bag's largest value, or -1."""
-        look = self.look
-        holds = values == np.fmax.reduceat(values, look.starts)[look.owner]
-        return np.maximum.reduceat(np.where(holds, np.arange(len(values))[:, None], -1), look.starts)
+        starts = self.residuals.starts
+        holds = values == np.fmax.reduceat(values, starts)[self.cells.bag]
+        return np.maximum.reduceat(np.where(holds, np.arange(len(values))[:, None], -1), starts)
 
-    def _hand_to_cells(self, support: Array, of_means: Array, level: Array) -> None:
+    def _hand_to_cells(self, support: Array, columns: list[Column]) -> None:
         """A mean's support goes to the cells behind it, by how far each lies off, if there are any."""
-        look, cells = self.look, self.look.cells
-        claim = look.trusted() * (np.fmin(np.square(cells.raw_mean - look.centre), 1e100) + 1e-12)
+        cells, residual = self.cells, self.block.bags.cells.mean - self.block.bags.centre
+        claim = cells.measured * (np.fmin(np.square(residual), 1e100) + 1e-12)
+        of_means = np.array([column.summary in ("mean", "contrast") for column in columns])
+        level = np.array([column.level for column in columns])
         for which in np.unique(level[of_means]):
             claims = claim if which < 0 else claim * (cells.level == which).any(axis=0)[:, None]
-            total = look.per_bag(claims)
-            for columns in np.flatnonzero(of_means & (level == which)).reshape(-1, claim.shape[1]):
-                self.of_mean += claims * (support[:, columns] / np.maximum(total, 1e-300))[look.owner]
-                support[:, columns] *= total == 0
+            total = self.residuals.per_bag(claims)
+            for block in np.flatnonzero(of_means & (level == which)).reshape(-1, claim.shape[1]):
+                self.of_mean += claims * (support[:, block] / np.maximum(total, 1e-300))[cells.bag]
+                support[:, block] *= total == 0
 
-    def close(self, logits: Array) -> Lines:
-        """What is left, the odds of a bag that is typical in every way, is the base rate."""
-        look, cells, unit, origin = self.look, self.look.cells, self.units.unit, self.units.origin
-        bag, cell, name = look.owner[:, None], np.arange(len(look.owner))[:, None], np.arange(len(unit))
-        measured, usual_sd = cells.moments.measured, look.prints.within_sd[look.batch.regime] * unit
-        reason = np.where(measured > 0, np.where(cells.raw_mean > look.centre, HIGH, LOW), NOT_MEASURED)
-        self._add(bag, cell, reason, name, self.of_mean, cells.moments.mean, look.centre * unit + origin)
-        sd = cells.raw_sd * unit * np.sqrt(measured / np.where(measured > 1, measured - 1, np.nan))
-        reason = np.where(measured > 1, np.where(sd > usual_sd, WIDE, NARROW), NOT_MEASURED)
-        self._add(bag, cell, reason, name, self.of_spread, sd, usual_sd)
-        bags = np.arange(len(logits))
-        rest = logits[bags, self.first] - logits[bags, self.second]
-        for line in self.lines:
-            rest -= np.bincount(line[0] - self.first_bag, line[4], len(bags))
-        self._add(bags, -1, BASE, -1, rest, np.nan, np.nan)
+    def close(self, total: Array, rest_is: str) -> Lines:
+        """What is left of the `total` is the score of a bag that is typical in every way."""
+        cells, centre, measured = self.cells, self.block.bags.centre, self.cells.measured
+        bag, cell, name = cells.bag[:, None], np.arange(len(centre))[:, None], np.arange(centre.shape[1])
+        absent, usual_sd = (
+            REASONS["not measured"],
+            self.residuals.model.prints.within_sd[self.residuals.batch.regime],
+        )
+        reason = np.where(
+            measured > 0, np.where(cells.mean > centre, REASONS["high"], REASONS["low"]), absent
+        )
+        self.add(
+            bag,
+            cell,
+            reason,
+            name,
+            self.of_mean,
+            *(a * cells.unit + cells.origin for a in (cells.mean, centre)),
+        )
+        sd = cells.sd * np.sqrt(measured / np.where(measured > 1, measured - 1, np.nan))
+        reason = np.where(
+            measured > 1, np.where(sd > usual_sd, REASONS["wide spread"], REASONS["narrow spread"]), absent
+        )
+        self.add(bag, cell, reason, name, self.of_spread, sd * cells.unit, usual_sd * cells.unit)
+        rest = total - sum(
+            np.bincount(line[0] - self.block.first_bag, line[4], len(total)) for line in self.lines
+        )
+        self.add(np.arange(len(total)), -1, REASONS[rest_is], -1, rest, np.nan, np.nan, always=True)
         return self.lines
 
-    def _add(self, *columns: Array | float) -> None:
+    def add(self, *columns: Array | float, always: bool = False) -> None:
         """Bag, cell, reason, name, support, value and typical value. Lines with no support are left out."""
         bag, cell, reason, name, support, *own = np.broadcast_arrays(*columns)
-        kept = (np.abs(support) > 1e-12) | (reason == BASE)
-        cell = np.where(cell[kept] < 0, -1, self.place[cell[kept]])
+        target = self.block.rule.target
+        kept = (np.abs(support) > 1e-12 * (target.unit if target else 1)) | always
+        cell = np.where(cell[kept] < 0, -1, self.cells.place[cell[kept]])
         self.lines.append(
-            [bag[kept] + self.first_bag, cell, *(a[kept] for a in (reason, name, support, *own))]
+            [bag[kept] + self.block.first_bag, cell, *(a[kept] for a in (reason, name, support, *own))]
         )
 
 
-def joined(runs: list[Lines], vocabulary: Vocabulary) -> Reasons:
-    lines = [line for run in runs for line in run]
+def _remoteness(column: Column) -> tuple[bool, ...]:
+    """Of the columns under one reason, the least remote gives its value: a change over time like for like."""
+    like_for_like = column.timed and column.dimension != "reading"
+    return column.level >= 0, column.summary == "change", column.adjusted != like_for_like
+
+
+def joined(blocks: list[Lines], vocabulary: Vocabulary) -> Reasons:
+    lines = [line for block in blocks for line in block]
     bag, cell, reason, name, support, value, typical = map(np.concatenate, zip(*lines))
     names = take([*vocabulary.features, *vocabulary.factors, ""], name)
-    return Reasons(bag, cell, take(REASONS, reason), names, support, {"value": value, "typical": typical})
+    return Reasons(
+        bag, cell, take(list(REASONS), reason), names, support, {"value": value, "typical": typical}
+    )
 
 
-def _by_feature(look: Look, term: int, here: int, chosen: Array, sums: Array) -> Array:
+def _by_feature(residuals: Residuals, term: int, here: int, chosen: Array, sums: Array) -> Array:
     """(c, d) one term for each cell's chosen class. What no one feature accounts for is shared evenly."""
-    prints, batch = look.prints, look.batch
+    prints, batch = residuals.model.prints, residuals.batch
     d, weight = batch.residual.shape[1], batch.weight[:, None]
     offset = prints.offset[batch.regime, here, chosen]
     if term == SHIFT:
-        return weight * prints.linear[batch.regime, 1, here, chosen] * (batch.residual - offset / 2)
+        return weight * prints.expanded[0][batch.regime, 1, here, chosen] * (batch.residual - offset / 2)
     i, j = triangle(d)
     precision = prints.quadratic[batch.regime, int(term == SHAPE), here, chosen]
     if term == LOCATION:
@@ -166,8 +234,12 @@ def _by_feature(look: Look, term: int, here: int, chosen: Array, sums: Array) ->
     else:
         count, distance, both = batch.dof, sums[SPREAD], batch.gain[:, i] * batch.gain[:, j]
         lacking = batch.dof[:, None] * (1 - np.minimum(batch.filled[:, i], batch.filled[:, j]))
-        products = np.where(both > 0, batch.scatter * both, 0) + lacking * prints.within[batch.regime]
+        products = (
+            np.where(both > 0, batch.scatter[batch.place] * both, 0) + lacking * prints.within[batch.regime]
+        )
     squares = unpacked(precision * products * np.where(i == j, 1, 0.5), d).sum(axis=2)
     rate = (TAIL + count * d) * np.log1p(distance / TAIL) / np.maximum(distance, 1e-12)
-    parts = (count[:, None] * np.log(precision[:, i == j]) - rate[:, None] * squares) / 2
-    return parts + (sums[term] - parts.sum(axis=1))[:, None] / max(d, 1)
+    diagonal = precision[:, i == j]
+    known = diagonal > 0  # else it was left out, as an unfamiliar gap
+    parts = (count[:, None] * np.log(np.where(known, diagonal, 1)) - rate[:, None] * squares) / 2
+    return parts + known * ((sums[term] - parts.sum(axis=1)) / np.maximum(known.sum(axis=1), 1))[:, None]

@@ -1,16 +1,16 @@
-"""Regimes: the nodes of the ladder that have cells enough for covariances of their own."""
+"""Regimes: the nodes of the hierarchy that have cells enough for covariances of their own."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fpduck.core.arrays import Array
-from fpduck.methods.evidence.cells import Cells
-from fpduck.methods.evidence.ladder import Ladder
+from fpduck.features.hierarchy import FactorHierarchy
+from fpduck.features.scaling import StandardCells
 
-MAX_REGIMES = 64
+MAX_REGIMES = 64  # each costs a matrix per class, and the rarer ones add little
 REGIME_BUDGET = 100_000  # regimes x classes x features squared
-MIN_CELLS = 6
+MIN_CELLS = 6  # fewer would be shrunk to their parent anyway
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,20 @@ class Regimes:
     depth: Array  # (regimes,)
 
     @staticmethod
-    def choose(ladder: Ladder, cells: Cells, classes: int) -> "Regimes":
-        size = np.bincount(cells.node.ravel(), minlength=len(ladder.key))
-        most = np.clip(REGIME_BUDGET // max(classes * cells.mean.shape[1] ** 2, 1), 1, MAX_REGIMES)
+    def choose(hierarchy: FactorHierarchy, node: Array, classes: int, d: int) -> "Regimes":
+        size = np.bincount(node.ravel(), minlength=len(hierarchy.key))
+        most = np.clip(REGIME_BUDGET // max(classes * d**2, 1), 1, MAX_REGIMES)
         largest = np.argsort(-size, kind="stable")[:most]
         nodes = np.sort(largest[(size[largest] >= MIN_CELLS) | (largest == 0)])
-        of_node, above = np.full(len(size), -1), ladder.parent
+        of_node, above = np.full(len(size), -1), hierarchy.parent
         of_node[nodes] = np.arange(len(nodes))
         parent, depth = of_node[np.maximum(above[nodes], 0)], np.zeros(len(nodes), np.int64)
-        for _ in ladder.factor:
+        for _ in hierarchy.factor:
             of_node = np.where(of_node >= 0, of_node, of_node[above])
             depth[1:] = depth[parent[1:]] + 1
         return Regimes(of_node, parent, depth)
 
-    def of(self, cells: Cells, at: Array) -> Array:
+    def of(self, cells: StandardCells, at: Array) -> Array:
         return self.of_node[cells.node.take(at, axis=1).max(axis=0)]
 
     def pooled(self, sums: Array) -> Array:

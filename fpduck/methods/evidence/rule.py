@@ -1,142 +1,172 @@
-"""A fitted evidence rule: all that is stored, and the scores and anomalies that it gives."""
+"""A fitted evidence rule: all that is stored, and the scores that it gives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
 from fpduck.core.threads import parallel_map, single_threaded_blas
-from fpduck.methods.evidence.calibration import softmax
-from fpduck.methods.evidence.cells import Units
-from fpduck.methods.evidence.fingerprints import Fingerprints
-from fpduck.methods.evidence.ladder import Ladder
-from fpduck.methods.evidence.look import CELL_TERMS, Look
-from fpduck.methods.evidence.mix import Mix
+from fpduck.features.adjusting import Adjuster
+from fpduck.features.hierarchy import FactorHierarchy
+from fpduck.features.profile import SIZES
+from fpduck.features.scaling import Scaler
+from fpduck.features.sequences import Sequences
+from fpduck.learners.conformal import ConformalIntervals
+from fpduck.learners.stacking import Stack
+from fpduck.learners.target import TargetScale
+from fpduck.methods.evidence.ensemble import BagEnsemble, Inputs
+from fpduck.methods.evidence.gaps import GapCounts
 from fpduck.methods.evidence.novelty import Novelty
-from fpduck.methods.evidence.reasons import Explanation, Lines, joined
-from fpduck.methods.evidence.regimes import Regimes
-from fpduck.methods.evidence.watch import DISTANCES, Watch, signs
-from fpduck.methods.evidence.whole import Whole
-from fpduck.methods.protocol import Anomalies, Reasons, Scores
+from fpduck.methods.evidence.outliers import OutlierDetector
+from fpduck.methods.evidence.residuals import CellModel, Residuals
 
 T = TypeVar("T")
-RUN_BUDGET = 2_000_000  # cells x (features squared + 10 x classes), at a time
-MAX_RUN = 8192  # cells
-
-
-class Run(NamedTuple):
-    """Some whole bags."""
-
-    look: Look
-    place: Array  # its cells, in the data
-    sizeless: Array  # (bags,) bool: its size is no evidence
-    trust: Array  # (bags, 1) in the profile
+BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with the bags
+MAX_BLOCK = 8192  # cells, whose arrays then stay in the processor's cache
+SOME_ROWS = 1 / 3  # a bag that lacks a feature in this share of its rows is taken to lack it
 
 
 @dataclass(frozen=True)
 class Rule:
-    ladder: Ladder
-    units: Units
-    regimes: Regimes
-    prints: Fingerprints
-    limit: Array  # (d,) a residual beyond it counts as missing
-    mix: Mix
-    whole: Whole | None
-    watch: Watch
+    hierarchy: FactorHierarchy
+    scaler: Scaler
+    adjuster: Adjuster
+    cells: CellModel
+    ensemble: BagEnsemble | None
+    stack: Stack  # of the CELL_TERMS, beside the ensemble
+    fallback: Stack  # of the CELL_TERMS alone: it takes over as far as the ensemble is not trusted
+    outliers: OutlierDetector
     novelty: Novelty
-    weight: Array  # CELL_TERMS, and then WHOLE_TERMS
-    intercept: Array  # (classes,)
-    own_weight: Array  # CELL_TERMS, calibrated alone: they take over as far as the profile is not trusted
-    own_intercept: Array
+    gaps: GapCounts
     classes: Array  # the codes of those that had bags
-    all_classes: int
+    target: TargetScale | None
+    intervals: ConformalIntervals | None
 
-    def score(self, data: Data) -> Scores:
-        def judge(run: Run) -> tuple[Array, ...]:
-            logits = self._logits(run, self._profiles(run))
-            probability = np.zeros((len(logits), self.all_classes))
-            probability[:, self.classes] = softmax(np.ascontiguousarray(logits.T)).T
-            first, second = _best_two(logits)
-            runner_up = np.where(first == second, -1, self.classes[second])
-            return self.classes[first], runner_up, probability, *self.watch.flags(run.look)
+    @property
+    def uses_time(self) -> bool:
+        return self.ensemble is not None and self.ensemble.encoder.profile.timed
 
-        first, second, probability, unusual, withheld = map(np.concatenate, zip(*self._runs(data, judge)))
-        return Scores(first, second, probability, unusual=unusual, withheld=withheld)
-
-    def explain(self, data: Data, positive: int | None = None) -> Reasons:
-        def explain(run: Run) -> Lines:
-            profiles = self._profiles(run)
-            logits, first_bag = self._logits(run, profiles), data.bag[run.place[0]]
-            found = Explanation(run.look, self.ladder, self.units, *_best_two(logits), run.place, first_bag)
-            found.add_cells(self.mix, self._cell_weights(run))
-            if self.whole:
-                support = self.whole.support(
-                    profiles, self.weight[len(CELL_TERMS) :], found.first, found.second
-                )
-                found.add_profile(self.whole, profiles, support * run.trust)
-            return found.close(logits)
-
-        return joined(self._runs(data, explain), data.vocabulary)
-
-    def anomalies(self, data: Data) -> Anomalies:
-        def judge(run: Run) -> tuple[Array, ...]:
-            look = run.look
-            departures = self.watch.departures(look)
-            score = self.watch.score(signs(look, look.sums(DISTANCES), departures))
-            worst = np.column_stack([np.zeros(len(look.owner)), departures.worst])  # -1 if nothing departs
-            cell = np.lexsort((-worst.max(axis=1), look.owner))[look.starts]
-            return score, self.watch.p_value(score), run.place[cell], worst[cell].argmax(axis=1) - 1
-
-        return Anomalies(*map(np.concatenate, zip(*self._runs(data, judge, every_cell=True))))
-
-    def _runs(self, data: Data, work: Callable[[Run], T], *, every_cell: bool = False) -> list[T]:
-        """`work` on runs of whole bags that fit the processor's cache."""
-        length = np.clip(RUN_BUDGET // (len(self.limit) ** 2 + 10 * len(self.classes)), 1, MAX_RUN)
-        starts = np.unique(np.searchsorted(data.bag, data.bag[::length])).tolist()
+    def blocks(self, data: Data, work: Callable[["Block"], T], *, every_cell: bool = False) -> list[T]:
+        """`work` on blocks of whole bags."""
+        d, classes = len(self.scaler.by), len(self.classes)
+        # A cell with an unfamiliar gap may need fingerprints of its own.
+        per_cell = (
+            10 * (d + classes) + 4 * classes * d * d * self.gaps.unfamiliar(data.measured(), data.bag).any()
+        )
+        starts = data.bag[:: int(np.clip(BLOCK_BUDGET // per_cell, 1, MAX_BLOCK))]
+        if self.ensemble:
+            starts = np.append(
+                starts, np.arange(0, data.bags, max(BLOCK_BUDGET // self.ensemble.encoder.width, 1))
+            )
+        starts = np.searchsorted(data.bag, np.unique(starts)).tolist()
 
         def run(span: tuple[int, int]) -> T:
-            cells, place = self.units.cells(self.ladder, data, slice(*span)), np.arange(*span)
-            cut = np.zeros(cells.bags, bool)
-            if not every_cell and not (heard := self.novelty.heard(cells)).all():
-                cut[cells.bag[~heard]], place = True, place[heard]
-                cells = self.units.cells(self.ladder, data, place)
-            look = Look.at(self.prints, self.regimes, self.limit, cells, np.arange(len(place)))
-            rows = np.bincount(cells.bag, cells.n)
-            with np.errstate(over="ignore", invalid="ignore"):  # wild values may overflow
-                return work(
-                    Run(look, place, cut | self.novelty.odd_size(rows), self.novelty.trust(rows)[:, None])
-                )
+            with np.errstate(all="ignore"):  # wild values may overflow, and what is missing is NaN
+                return work(Block(self, data, np.arange(*span), every_cell))
 
         with single_threaded_blas():
             return parallel_map(run, zip(starts, [*starts[1:], len(data.bag)]))
 
-    def _profiles(self, run: Run) -> Array:
-        if self.whole is None:
-            return np.zeros((len(run.trust), 0))
-        return self.whole.profile.of(self.units, run.look, run.sizeless)
 
-    def _cell_weights(self, run: Run) -> Array:
-        """(bags, CELL_TERMS)."""
-        return run.trust * self.weight[: len(CELL_TERMS)] + (1 - run.trust) * self.own_weight
+class Block:
+    """Some whole bags under a rule. Each part is worked out when it is first needed."""
 
-    def _logits(self, run: Run, profiles: Array) -> Array:
-        weight, of_whole = self._cell_weights(run), self.intercept
-        terms = run.look.terms(run.look.sums(weight[:, :6].any(axis=0).reshape(3, 2)), self.mix)
-        if self.whole:
-            of_whole = of_whole + self.whole.evidence(profiles, self.weight[len(CELL_TERMS) :])
+    def __init__(self, rule: Rule, data: Data, place: Array, every_cell: bool) -> None:
+        raw = rule.scaler.cells(rule.hierarchy, data, place)
+        self.rule, self.data, self.first_bag = rule, data, int(data.bag[place[0]])
+        self.cut = np.zeros(raw.bags, bool)  # it lost cells of unknown conditions
+        if not every_cell and not (usable := rule.novelty.usable(raw)).all():
+            self.cut[raw.bag[~usable]] = True
+            raw = rule.scaler.cells(rule.hierarchy, data, place[usable])
+        self.bags, self.rows = rule.adjuster.of(raw), np.bincount(raw.bag, raw.n)
+        self.gaps = rule.gaps.unfamiliar(raw.measured, raw.bag)
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return self.rule.cells.residuals(self.bags, gaps=self.gaps)
+
+    @cached_property
+    def sequences(self) -> Sequences | None:
         return (
-            np.einsum("bt,tbk->bk", weight, terms)
-            + run.trust * of_whole
-            + (1 - run.trust) * self.own_intercept
+            None if self.data.series is None else Sequences.of(self.data, self.bags, self.rule.adjuster.caps)
         )
 
+    @cached_property
+    def lacking(self) -> Array:
+        """(bags, d) from 0 to 1: how far each feature is missing in an unfamiliar way."""
+        if not self.gaps.any():
+            return np.zeros((len(self.rows), self.gaps.shape[1]))
+        rows = self.residuals.per_bag(self.gaps * self.bags.raw.n[:, None])
+        return np.minimum(rows / self.rows[:, None] / SOME_ROWS, 1)
 
-def _best_two(logits: Array) -> tuple[Array, Array]:
-    """Exact ties go by the classes' names, whatever the rounding."""
-    rest = logits - 1e-10 * np.arange(logits.shape[1])
-    first = rest.argmax(axis=1)
-    rest[np.arange(len(rest)), first] = -np.inf
-    return first, rest.argmax(axis=1)
+    @cached_property
+    def inputs(self) -> Inputs:
+        """A summary that an odd size or an unfamiliar gap would distort is that of a typical bag."""
+        assert self.rule.ensemble is not None
+        encoder, sequences = self.rule.ensemble.encoder, self.sequences if self.rule.uses_time else None
+        values, columns = encoder.profile.of(self.bags, sequences), encoder.profile.columns
+        if (odd := self.cut | self.rule.novelty.odd_size(self.rows)).any():
+            at = np.flatnonzero([column.summary in SIZES for column in columns])
+            values[np.ix_(at, odd)] = encoder.typical[at, None]
+        if self.gaps.any():
+            lacks = np.vstack([self.lacking.T > 0, np.zeros(len(odd), bool)])
+            paired = [column.other if column.summary == "correlation" else -1 for column in columns]
+            raw = np.array([not column.adjusted for column in columns])[:, None]
+            distorted = (lacks[[column.feature for column in columns]] | lacks[paired]) & (
+                raw | np.isnan(values)
+            )
+            values = np.where(distorted, encoder.typical[:, None], values)
+        return Inputs(encoder, values, sequences)
+
+    @cached_property
+    def lost(self) -> Array:
+        """(bags,) the share of what the features tell that is missing."""
+        ensemble = self.rule.ensemble
+        return self.lacking @ ensemble.importance if ensemble else self.lacking.max(axis=1, initial=0)
+
+    @cached_property
+    def trust(self) -> Array:
+        """(bags, 1) in the ensemble, which cannot allow for few rows or for gaps as the cells' terms do."""
+        return (self.rule.novelty.trust(self.rows) * np.square(1 - self.lost))[:, None]
+
+    @cached_property
+    def cell_weights(self) -> Array:
+        """(bags, CELL_TERMS)."""
+        return self.trust * self.rule.stack.weight + (1 - self.trust) * self.rule.fallback.weight
+
+    @cached_property
+    def ensemble_terms(self) -> Array:
+        """(terms, bags, width)."""
+        if self.rule.ensemble is None:
+            return np.zeros((0, len(self.rows), len(self.rule.stack.intercept)))
+        return self.rule.ensemble.terms(self.inputs)
+
+    @cached_property
+    def ensemble_scores(self) -> Array:
+        """(bags, width) with the intercept."""
+        weight = self.rule.ensemble.weight if self.rule.ensemble else np.zeros(0)
+        return Stack(weight, self.rule.stack.intercept).scores(self.ensemble_terms)
+
+    @cached_property
+    def scores(self) -> Array:
+        """(bags, width) logits, or the number in standard units."""
+        rule, weight = self.rule, self.cell_weights
+        terms = self.residuals.terms(self.residuals.sums(weight[:, :6].any(axis=0).reshape(3, 2)))
+        of_cells = np.einsum("bt,tbk->bk", weight, terms)
+        of_cells = of_cells if rule.target is None else of_cells @ rule.target.band_mean[:, None]
+        return of_cells + self.trust * self.ensemble_scores + (1 - self.trust) * rule.fallback.intercept
+
+
+def difficulty_signs(prediction: Array, terms: Array, inputs: Inputs | None, rows: Array) -> Array:
+    """(signs, bags) of how hard a bag is: the prediction, the terms' disagreement, and its profile."""
+    disagreement = terms[..., 0].std(axis=0) if len(terms) else np.zeros(len(rows))
+    basic = (
+        np.zeros((0, len(rows)))
+        if inputs is None
+        else inputs.values[inputs.encoder.binner.column[inputs.encoder.chosen_basic]]
+    )
+    return np.vstack([prediction.round(6), disagreement.round(6), rows, basic])

@@ -20,7 +20,7 @@ def by_name(names: Sequence[str | None], codes: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Ladder:
+class FactorHierarchy:
     """A tree: the root is node 0, and each step down fixes one more factor, fewest levels first."""
 
     factor: Array  # (f,) the factor of each step
@@ -30,7 +30,7 @@ class Ladder:
     key: Array  # (nodes,) ascending: parent * levels + level; -1 for the root
 
     @staticmethod
-    def of(data: Data) -> "Ladder":
+    def of(data: Data) -> "FactorHierarchy":
         names = data.vocabulary.levels
         seen = [by_name(names[f], data.codes[:, f]) for f in range(len(names))]
         factor = np.argsort([len(codes) for codes in seen], kind="stable").astype(np.int64)
@@ -43,7 +43,7 @@ class Ladder:
             found, at = _distinct(node * levels + level[first_code[step] + data.codes[:, f]])
             node = at + sum(map(len, keys))
             keys.append(found)
-        return Ladder(factor, first_code, level, levels, np.concatenate(keys))
+        return FactorHierarchy(factor, first_code, level, levels, np.concatenate(keys))
 
     @property
     def parent(self) -> Array:
@@ -66,6 +66,11 @@ class Ladder:
     def factor_of_level(self) -> Array:
         """(levels,) positions in the vocabulary's factors."""
         return np.repeat(self.factor, np.diff(self.first_code))[self.level >= 0]
+
+    def code_of_level(self) -> Array:
+        """(levels,) each one's code within its factor."""
+        code = np.arange(len(self.level)) - np.repeat(self.first_code[:-1], np.diff(self.first_code))
+        return code[self.level >= 0][np.argsort(self.level[self.level >= 0])]
 
 
 def _distinct(keys: Array) -> tuple[Array, Array]:

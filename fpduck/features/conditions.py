@@ -1,4 +1,4 @@
-"""What the conditions do to the features: an effect per level, and one per node of the ladder."""
+"""What the conditions do to the features: an effect per level, and one per node of the hierarchy."""
 
 from dataclasses import dataclass
 
@@ -6,33 +6,34 @@ import numpy as np
 from numba import njit
 
 from fpduck.core.arrays import Array
-from fpduck.methods.evidence.cells import Cells
-from fpduck.methods.evidence.ladder import Ladder
+from fpduck.features.hierarchy import FactorHierarchy
+from fpduck.features.scaling import StandardCells
 
-SWEEPS = 3
+SWEEPS = 3  # of backfitting; a fourth changes next to nothing
 FLOOR = 1e-8  # no variance counts as less, in standard units
 
 
 @dataclass(frozen=True)
-class Centres:
+class ConditionEffects:
     of_level: Array  # (levels, d)
     of_node: Array  # (nodes, d)
     variance: Array  # (d,) of the cells' means about their centres
 
     @staticmethod
-    def fit(ladder: Ladder, cells: Cells, at: Array) -> "Centres":
-        nodes, steps = len(ladder.key), len(ladder.factor)
+    def fit(hierarchy: FactorHierarchy, cells: StandardCells, mean: Array, at: Array) -> "ConditionEffects":
+        """From the cells `at`. `mean` (c, d) is NaN where it is to be left out."""
+        nodes, steps = len(hierarchy.key), len(hierarchy.factor)
         slots = np.concatenate([cells.node.take(at, axis=1), cells.level.take(at, axis=1) + nodes])
         # The root, then the levels' effects by backfitting, then what is left for their combinations.
         order = [0, *list(range(steps + 1, len(slots))) * (SWEEPS if steps > 1 else 1), *range(2, steps + 1)]
-        residual = cells.mean.take(at, axis=0)
-        effect = _fit_effects(residual, slots, np.array(order), nodes + ladder.levels)
+        residual = mean.take(at, axis=0)
+        effect = _fit_effects(residual, slots, np.array(order), nodes + hierarchy.levels)
         known = ~np.isnan(residual)
         residual[~known] = 0
         variance = np.einsum("cd,cd->d", residual, residual) / np.maximum(np.ones(len(at)) @ known, 1)
-        return Centres(effect[nodes:], effect[:nodes], variance + FLOOR)
+        return ConditionEffects(effect[nodes:], effect[:nodes], variance + FLOOR)
 
-    def of(self, cells: Cells, at: Array) -> Array:
+    def of(self, cells: StandardCells, at: Array) -> Array:
         """(len(at), d) the mean to expect of each cell, from its levels alone."""
         centre, each = np.zeros((len(at), len(self.variance))), np.arange(len(at))
         add_rows(centre, each, self.of_level, cells.level, at)

@@ -1,0 +1,97 @@
+"""A sparse additive model, chosen column by column, to tell what a complex model's output follows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fpduck.core.arrays import Array
+
+KNOTS = (0.005, 0.1, 0.5, 0.9, 0.995)  # the quantiles between which a column's effect is a straight line
+MOST_CHOSEN = 25  # more than anyone reads
+WORTHWHILE = 0.003  # of the output's variance: a column that explains less is not chosen
+CURVE_COST = 4.0  # a bend must explain this many times what luck would
+
+
+class Effect(NamedTuple):
+    column: int
+    low: float  # the 10th and 90th percentiles; further out for a column that is mostly one value
+    high: float
+    change: float  # of the mean output, as the column goes from low to high
+    importance: float  # the standard deviation of the mean output, as the column takes all its values
+
+
+def additive_effects(
+    x: Array, output: Array, preference: Array, listed: Array, *, logistic: bool
+) -> list[Effect]:
+    """For (columns, rows) `x`. The gain of a column counts by its `preference`; those `listed` always appear.
+
+    With `logistic`, the output is a probability, and the effects add up in its log-odds.
+    """
+    known = ~np.isnan(x)
+    knots = [
+        np.unique(np.quantile(row[own], KNOTS, method="nearest")) if own.any() else np.zeros(1)
+        for row, own in zip(x, known)
+    ]
+    bases = [_ramps(row, own) for row, own in zip(x, knots)]
+    chosen = _forward_selection(bases, output, preference)
+    chosen += [at for at in np.flatnonzero(listed).tolist() if at not in chosen and bases[at].size]
+    design = np.vstack([np.ones((1, len(output))), *(bases[at] for at in chosen)])
+    slope = _regress(design, output, logistic)
+    total, start, found = slope @ design, 1, []
+    for at in chosen:
+        own, start = slope[start : start + len(bases[at])], start + len(bases[at])
+        values = np.sort(x[at, known[at]])
+        low, high = next(
+            ends for ends in np.quantile(values, [[0.1, 0.9], [0.01, 0.99], [0, 1]]) if ends[0] < ends[1]
+        )
+        grid = np.append([low, high], np.quantile(values, np.arange(0.005, 1, 0.01)))
+        moved = (total - own @ bases[at])[:: len(total) // 500 + 1] + (own @ _ramps(grid, knots[at]))[:, None]
+        mean = (_sigmoid(moved) if logistic else moved).mean(axis=1)
+        found.append(Effect(int(at), low, high, mean[1] - mean[0], mean[2:].std()))
+    return found
+
+
+def _ramps(values: Array, knots: Array) -> Array:
+    """(knots - 1, rows) each rises from 0 to 1 between two knots. A missing value is at the middle knot."""
+    values = np.where(np.isnan(values), knots[len(knots) // 2], values)
+    return np.clip((values - knots[:-1, None]) / np.diff(knots)[:, None], 0, 1)
+
+
+def _forward_selection(bases: list[Array], output: Array, preference: Array) -> list[int]:
+    rows = len(output)
+    chosen: list[int] = []
+    rest, candidates = output - output.mean(), np.zeros((len(bases), len(KNOTS) - 1, rows))
+    for at, basis in enumerate(bases):
+        candidates[at, : len(basis)] = basis - basis.mean(axis=1, keepdims=True)
+    flat, enough = candidates.reshape(-1, rows), WORTHWHILE * (rest @ rest)
+    while len(chosen) < min(MOST_CHOSEN, rows // 15 + 1) and len(bases):
+        # What is left of a column that nearly repeats a chosen one is noise, which the ridge keeps out.
+        gram = candidates @ candidates.swapaxes(1, 2) + 1e-4 * rows * np.eye(len(KNOTS) - 1)
+        pull = candidates @ rest
+        gain = (pull * np.linalg.solve(gram, pull[..., None])[..., 0]).sum(axis=1)
+        best = int(np.argmax(gain * preference))
+        if gain[best] <= max(enough, CURVE_COST * len(KNOTS) * (rest @ rest) / rows):
+            break
+        chosen.append(best)
+        axes, sizes, _ = np.linalg.svd(candidates[best].T, full_matrices=False)
+        axes = axes[:, sizes > 1e-6]
+        rest -= axes @ (rest @ axes)
+        flat -= (flat @ axes) @ axes.T
+    return chosen
+
+
+def _regress(design: Array, output: Array, logistic: bool) -> Array:
+    """By iteratively reweighted least squares, with a ridge that only keeps separated classes finite."""
+    ridge, slope = np.diag(np.append(1e-9, np.full(len(design) - 1, 0.02))), np.zeros(len(design))
+    for _ in range(25 if logistic else 1):
+        fitted = _sigmoid(slope @ design) if logistic else slope @ design
+        weight = fitted * (1 - fitted) + 1e-6 if logistic else 1.0
+        step = np.linalg.solve(
+            (design * weight) @ design.T + ridge, design @ (output - fitted) - ridge @ slope
+        )
+        slope += step / max(np.abs(step).max() / 4, 1) if logistic else step
+    return slope
+
+
+def _sigmoid(x: Array) -> Array:
+    return 0.5 + np.tanh(x / 2) / 2

@@ -1,0 +1,50 @@
+"""A numeric target in standard units, and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fpduck.core.arrays import Array
+from fpduck.learners.outcome import Outcome
+
+BANDS, BAND_ROWS = 5, 12  # bands of similar values stand in for classes, where each has rows enough
+CROWDED = 0.15  # an end is a bound where a tenth of the values lie within this share of the range from it
+GRAIN = 2.0**-24  # standard values are rounded to this, so that the target's unit leaves no trace in them
+
+
+@dataclass(frozen=True)
+class TargetScale:
+    origin: float
+    unit: float
+    low: float  # in standard units; infinite unless the values crowd against it, as at 0 or at a cap
+    high: float
+    band_mean: Array  # (bands,) in standard units, about their own mean
+
+    @staticmethod
+    def fit(target: Array) -> tuple["TargetScale", Outcome]:
+        """A value that lies over twice as far out as nearly all the others counts as lying there."""
+        ordered, outer = np.sort(target), (1 + len(target) // 1000) * (len(target) > 10)
+        middle, low, high = np.median(ordered), ordered[outer], ordered[-1 - outer]
+        reach = np.array([middle - low, high - middle]) + (high - low) / 4
+        tame = np.clip(target, low - reach[0], high + reach[1]) if high > low else target
+        origin, unit = float(middle + (tame - middle).mean()), float((tame - middle).std()) or 1.0
+        value = np.rint((tame - origin) / unit / GRAIN) * GRAIN
+        bands = int(np.clip(len(value) // BAND_ROWS, 2, BANDS))
+        edges = np.quantile(value, np.arange(1, bands) / bands, method="lower")
+        edges = edges if edges[0] < value.max() else np.nextafter(edges, -np.inf)
+        label = np.unique(np.searchsorted(edges, value), return_inverse=True)[1]
+        band_mean = np.bincount(label, value) / np.bincount(label)
+        least, near_low, near_high, most = np.quantile(value, [0, 0.1, 0.9, 1])
+        room = CROWDED * (near_high - near_low)
+        bounds = least if near_low - least <= room else -np.inf, most if most - near_high <= room else np.inf
+        scale = TargetScale(origin, unit, *bounds, band_mean - band_mean.mean())
+        return scale, Outcome(label, len(band_mean), value)
+
+    def bounded(self, value: Array) -> Array:
+        return np.clip(value, self.low, self.high)
+
+    def in_users_units(self, value: Array) -> Array:
+        """A bound comes back as it was given, whatever the rounding."""
+        found = self.origin + self.unit * self.bounded(value)
+        digits = int(-np.log10(self.unit * GRAIN * 10))
+        return np.where((value <= self.low) | (value >= self.high), np.round(found, digits), found)

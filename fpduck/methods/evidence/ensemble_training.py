@@ -1,0 +1,164 @@
+"""Choosing the ensemble: terms are tried from the cheapest up, and stay only if they earn their place."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fpduck.core.arrays import Array
+from fpduck.features.adjusting import Adjusted
+from fpduck.features.hierarchy import FactorHierarchy
+from fpduck.features.profile import SIZES, Column, Profile
+from fpduck.features.sequences import Sequences
+from fpduck.features.shapes import Grid, Intervals, Patterns
+from fpduck.learners.binning import QuantileBinner
+from fpduck.learners.extra_trees import grow_extra_trees
+from fpduck.learners.linear import relevance
+from fpduck.learners.stacking import calibrate
+from fpduck.learners.validation import Trial
+from fpduck.methods.evidence.ensemble import STATIC_TERMS, TERMS, TIMED_TERMS, BagEnsemble, Encoder, Inputs
+from fpduck.methods.evidence.trials import trial
+from fpduck.methods.evidence.weighing import Weighing
+
+MAX_CLASSES = 100  # with more, each has too few sampled bags for the ensemble
+BOOSTING_BAGS = 300  # with fewer it does not beat the other trees
+SIZE_SKILL = 0.15  # what a bag's size alone must tell, to be suspected
+AS_WELL = 0.8  # of the model's skill: size that tells this much is taken for a leak
+EVEN_IMPORTANCE = 0.2  # the share that all features get alike, since some tell only in concert
+
+
+class EnsembleTraining:
+    def __init__(
+        self, hierarchy: FactorHierarchy, bags: Adjusted, sequences: Sequences | None, weighing: Weighing
+    ) -> None:
+        self.hierarchy, self.bags, self.sequences, self.weighing = hierarchy, bags, sequences, weighing
+        self.sample, self.size_leaks = weighing.sample, False
+        self.trials: dict[str, Trial] = {}
+        self.inputs: Inputs | None = None
+
+    def search(self, *, trust_size: bool) -> None:
+        """Adds the terms that earn a weight to the weighing."""
+        weighing, sample = self.weighing, self.sample
+        if not 1 < sample.outcome.classes <= MAX_CLASSES or weighing.is_settled():
+            return
+        profile = Profile.choose(self.hierarchy, self.bags.cells, timed=self.sequences is not None)
+        values = profile.of(self.bags, self.sequences)
+        self._start(profile, values)
+        if not trust_size and self._size_tells_as_well():
+            values[[_shows_size(column) for column in profile.columns]] = np.nan
+            self.size_leaks = True
+            weighing.drop(STATIC_TERMS)
+            self._start(profile, values)
+        if profile.timed and not weighing.is_settled():
+            self._try_order()
+        if not weighing.earn_their_place(TIMED_TERMS):
+            weighing.drop(TIMED_TERMS)
+            self._forget_time()
+        # For common classes without time, it costs more than all the rest and gained nothing.
+        if len(sample.outcome) >= BOOSTING_BAGS and (profile.timed or sample.target or sample.has_rare_class):
+            self._try("boosting")
+        weighing.prune([*reversed(TIMED_TERMS), *STATIC_TERMS])
+        weighing.drop(
+            [name for name, weight in weighing.weights().items() if name in TERMS and not weight.any()]
+        )
+
+    def terms(self, training: Array, tested: Array) -> list[Array]:
+        """Of the sampled bags at `tested`, by a fit on those at `training`."""
+        found = []
+        for name in self._kept():
+            assert self.inputs is not None
+            x, by_column = self.inputs.of(TERMS[name]), TERMS[name].learner in ("trees", "boosting")
+            found.append(self.trials[name].refit(training).scores(x.take(tested, axis=int(by_column)))[None])
+        return found
+
+    def final(self, weight: Array) -> BagEnsemble | None:
+        if not (kept := self._kept()):
+            return None
+        reads = {TERMS[name].reads for name in kept}
+        if reads <= {"basic", "static"}:
+            self._forget_time()
+        assert self.inputs is not None
+        encoder = self.inputs.encoder
+        encoder = replace(
+            encoder,
+            grid=encoder.grid if reads & {"intervals", "patterns"} else None,
+            intervals=encoder.intervals if "intervals" in reads else None,
+            patterns=encoder.patterns if "patterns" in reads else None,
+        )
+        learners = {name: self.trials[name].refit(np.arange(len(self.sample.outcome))) for name in kept}
+        return BagEnsemble(encoder, learners, weight, self._importance(self.inputs))
+
+    def _kept(self) -> list[str]:
+        return [name for name in self.weighing.families if name in TERMS]
+
+    def _start(self, profile: Profile, values: Array) -> None:
+        self.inputs = Inputs(Encoder(profile, QuantileBinner.fit(values)), values, self.sequences)
+        for name in STATIC_TERMS:
+            self._try(name)
+
+    def _try(self, name: str) -> None:
+        assert self.inputs is not None
+        if found := trial(TERMS[name], self.inputs, self.sample, self.weighing.is_promising):
+            self.trials[name] = found
+            self.weighing.add(name, found.held_out[None])
+
+    def _try_order(self) -> None:
+        inputs = self.inputs
+        assert inputs is not None and self.sequences is not None
+        if grid := Grid.choose(self.sequences):
+            curves = grid.curves(self.sequences)
+            (intervals, inputs.intervals), (patterns, inputs.patterns) = (
+                Intervals.fit(curves),
+                Patterns.fit(curves),
+            )
+            inputs.encoder = replace(inputs.encoder, grid=grid, intervals=intervals, patterns=patterns)
+        for name, term in TIMED_TERMS.items():
+            if grid or term.reads == "profile":
+                self._try(name)
+
+    def _forget_time(self) -> None:
+        """Columns that need time come last, so the others keep their places."""
+        assert self.inputs is not None
+        if (encoder := self.inputs.encoder).profile.timed:
+            profile = replace(encoder.profile, timed=False)
+            static = encoder.binner.column < len(profile.columns)
+            binner = QuantileBinner(**{name: values[static] for name, values in vars(encoder.binner).items()})
+            self.inputs = Inputs(Encoder(profile, binner), self.inputs.values[: len(profile.columns)], None)
+
+    def _size_tells_as_well(self) -> bool:
+        """Bags are often cut short by the very event to be predicted, which a new bag has not yet met."""
+        sample, weighing, rows = (
+            self.sample,
+            self.weighing,
+            np.bincount(self.bags.raw.bag, self.bags.raw.n)[None],
+        )
+        if not np.ptp(rows) or len(weighing.outcome) < 30:
+            return False
+        x = QuantileBinner.fit(rows).of(rows).rank
+        _, scores = grow_extra_trees(
+            x, sample.outcome, sample.cv_group, np.ones(1), roots=1.0, effort=0.1, smallest=rows.size // 20
+        )
+        terms = scores[None, sample.judged]
+        alone = weighing.outcome.losses(calibrate(terms, weighing.outcome).scores(terms))
+        of_size, of_model = (
+            1 - losses.sum() / weighing.baseline_loss for losses in (alone, weighing.losses())
+        )
+        return bool(of_size > max(SIZE_SKILL, AS_WELL * of_model))
+
+    def _importance(self, inputs: Inputs) -> Array:
+        columns, best = inputs.encoder.columns, np.zeros(inputs.encoder.profile.features + 1)
+        told = relevance(
+            inputs.binned.normal_scores(np.arange(len(columns)), np.float32), self.sample.outcome
+        )
+        luck = 3 * self.sample.outcome.classes / len(self.sample.outcome)
+        np.maximum.at(best, [column.feature for column in columns], -np.log1p(-(told - luck).clip(0, 0.99)))
+        shares = best[:-1] + 1e-9
+        return (1 - EVEN_IMPORTANCE) * shares / (shares.sum() + best[-1]) + EVEN_IMPORTANCE / max(
+            len(shares), 1
+        )
+
+
+def _shows_size(column: Column) -> bool:
+    waits = ("wait", "time_since_measured")
+    return column.summary in (*SIZES, "concentration") or (
+        column.dimension == "time" and column.summary not in waits
+    )
