@@ -8,6 +8,8 @@ CREATE OR REPLACE TEMP MACRO __fp_sql(call, arguments) AS __fp_begin(to_json({
     'types': typeof(arguments),
     'session': __fp_session(),
     'query': current_query_id()::VARCHAR,
+    -- To ask for the text of a statement that is only being bound would crash DuckDB.
+    'text': if(current_query_id() < 18446744073709551615, current_query(), NULL),
     'database': current_database(),
     -- Inside a stored view, this finds the models of the view's own database.
     'home': __fp_home(),

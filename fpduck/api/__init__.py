@@ -3,7 +3,7 @@
 from fpduck.api.algebra import composition, join, partition, project, union, views, windows
 from fpduck.api.declare import Names, Options, Source
 from fpduck.api.exploring import archetypoids, association, manova, normality, pareto, simulate
-from fpduck.api.fitting import drop, export, fit, history, import_, models, restore, update
+from fpduck.api.fitting import drop, export, fit, history, import_, models, promote, restore, update
 from fpduck.api.judging import (
     backtest,
     class_metrics,

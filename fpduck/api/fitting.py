@@ -31,6 +31,7 @@ LISTED = [
     "fitted_at: When, in UTC.",
     "format_version: The format in which it is stored.",
     "is_current: Whether calls use this version unless told otherwise.",
+    "was_current: Whether it is or ever was.",
 ]
 
 
@@ -60,6 +61,7 @@ def fit(
     method: str = "evidence",
     options: Options = None,
     gap: Span | None = None,
+    promote: bool = True,
 ) -> Relation:
     """Learns from the source's bags, and stores the result as a new version of the model."""
 
@@ -77,8 +79,35 @@ def fit(
     ],
     example="CALL fp_update('segments', 'this_month');",
 )
-def update(con: Connection, model: str, source: Source, *, existing: str | None = None) -> Relation:
+def update(
+    con: Connection, model: str, source: Source, *, existing: str | None = None, promote: bool = True
+) -> Relation:
     """Stores a new version that has also learnt from these labelled rows. The earlier rows are not needed."""
+
+
+@call(
+    planner="promote",
+    writes=True,
+    arguments={
+        "source": "Labelled bags that neither version was fitted on: at least 20.",
+        "version": "The version to judge. By default the newest that was never current.",
+    },
+    rows="call",
+    columns=[
+        "promoted: Whether it is now the current one.",
+        "model_version: The version judged.",
+        "loss: Its loss on these bags.",
+        "current_loss: That of the version that was current.",
+        "metric: 'log_loss'; 'rmse' for a target; 'error_rate' if a method has no probabilities.",
+        "bags",
+    ],
+    example="""
+        CALL fp_fit('segments', 'history', bag := 'bag', label := 'label', promote := false);
+        WITH latest AS (FROM fp_simulate(bags := 40, first_bag := 2001))
+        FROM fp_promote('segments', 'latest');""",
+)
+def promote(con: Connection, model: str, source: Source, *, version: int | None = None) -> Relation:
+    """Makes a version the current one if its loss on these bags is no higher, within about 2%."""
 
 
 @call(planner="versions", rows="model", columns=LISTED, example="FROM fp_models();")
@@ -100,7 +129,7 @@ def history(con: Connection, model: str) -> Relation:
     example="CALL fp_restore('segments', 1);",
 )
 def restore(con: Connection, model: str, version: int) -> Relation:
-    """Makes that version the current one, for every view."""
+    """Makes that version the current one, for every view. It also undoes this connection's `fp_drop`."""
 
 
 @call(
@@ -123,7 +152,7 @@ def export(con: Connection, model: str, path: File, *, version: int | None = Non
     columns=LISTED,
     example="CALL fp_import('copy', 'segments.fpduck');",
 )
-def import_(con: Connection, model: str, path: File) -> Relation:
+def import_(con: Connection, model: str, path: File, *, promote: bool = True) -> Relation:
     """Stores an exported model as a new version under this name."""
 
 

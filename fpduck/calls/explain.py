@@ -65,7 +65,7 @@ def explain(request: Request) -> Plan:
             name: pa.chunked_array([to_arrow(block[name]) for block in blocks]) for name in columns if blocks
         }
 
-    return Plan(columns, run, scoring_scan(request, stored))
+    return Plan(columns, run, scoring_scan(request, stored), by_bag="independent" in stored.method.can)
 
 
 def anomalies(request: Request) -> Plan:

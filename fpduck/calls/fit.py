@@ -21,7 +21,7 @@ from fpduck.store.stored import sealed
 
 
 def fit(request: Request) -> Plan:
-    model = request.text("model")
+    model, promote = request.text("model"), request.flag("promote")
     choice = choose(request.arguments["method"], request.arguments["options"])
     scan = training_scan(request, choice)
     gap = asked_gap(request)
@@ -31,7 +31,7 @@ def fit(request: Request) -> Plan:
     def run(reading: Reading) -> Result:
         settled = with_gap(choice, gap_length(gap, request, reading))
         record, tables = fitted(model, settled, reading, label_type, scan.inferred)
-        return as_columns([request.store.save(record, tables, choice.keep)], SUMMARY)
+        return as_columns([request.store.save(record, tables, choice.keep, promote=promote)], SUMMARY)
 
     return Plan(SUMMARY, run, scan)
 

@@ -4,7 +4,7 @@ The function runs when the statement is bound, perhaps several times, and sees n
 The plan's `run` is called once per execution, with the source's data.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 from fpduck.calls import CALLS
 from fpduck.core.arrays import Column
 from fpduck.core.errors import InputError
+from fpduck.queries.answer import BAG as BAG
 from fpduck.schema.kinds import Columns
 
 if TYPE_CHECKING:
@@ -21,9 +22,6 @@ if TYPE_CHECKING:
     from fpduck.store.catalogue import Store
     from fpduck.store.stored import Stored
 
-# A result with this column of bag indexes gets the bags' key and `keep` columns in its place, and is
-# sorted by key. Name it first in `Plan.columns`, as a BIGINT.
-BAG = "__fp_entry"
 Result = Mapping[str, Column]
 
 
@@ -74,9 +72,18 @@ class Request:
 
     def model(self) -> "Stored":
         """The model that the arguments `model` and `version` name."""
-        key = (self.store.database, self.text("model").casefold(), self.whole("version", low=1))
+        return self.model_version(self.whole("version", low=1))
+
+    def model_version(self, version: int | None) -> "Stored":
+        """That version of the model, or with None the current one."""
+        key = (self.store.database, self.text("model").casefold(), version)
         if key not in self.models:
-            self.models[key] = self.store.load(self.text("model"), key[2])
+            stored = self.store.load(self.text("model"), version)
+            if stored.is_outdated:
+                from fpduck.calls.upgrade import upgraded
+
+                stored = upgraded(self.store, stored)
+            self.models[key] = stored
         return self.models[key]
 
 
@@ -87,3 +94,7 @@ class Plan:
     scan: "Scan | None" = None  # without one, `run` takes no argument
     source: str | None = None  # to scan in place of the request's
     shown_keep: int | None = None  # how many of the `keep` columns the result shows, if not all
+    by_bag: bool = (
+        False  # a bag's lines do not depend on other bags, so `run` gets only those that are wanted
+    )
+    after: Sequence["Plan"] = ()  # for one without a scan: plans that run before it, in the same statement

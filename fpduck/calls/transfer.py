@@ -4,7 +4,9 @@ import zipfile
 from pathlib import Path
 
 from fpduck.calls.request import Plan, Request, Result
+from fpduck.calls.upgrade import rebuilt
 from fpduck.core.errors import StorageError
+from fpduck.core.interrupts import before_commit
 from fpduck.core.sql import literal
 from fpduck.files.atomic import replacing
 from fpduck.store import archive
@@ -19,6 +21,7 @@ def export(request: Request) -> Plan:
             raise StorageError(f"{literal(path)} exists, and is no exported model. Choose another path.")
         with replacing(path) as draft:
             archive.write(stored, draft)
+            before_commit()
         row = {**stored.record, "path": str(path), "bytes": path.stat().st_size}
         return as_columns([row], columns)
 
@@ -27,7 +30,7 @@ def export(request: Request) -> Plan:
 
 
 def import_(request: Request) -> Plan:
-    model, path = request.text("model"), _path(request)
+    model, path, promote = request.text("model"), _path(request), request.flag("promote")
     request.store.require_writable()
 
     def run() -> Result:
@@ -35,7 +38,10 @@ def import_(request: Request) -> Plan:
             raise StorageError(f"there is no file {literal(path)}. Check its name and folder.")
         with request.cursor() as cursor:
             stored, tables = archive.read(path, cursor)
-        saved = request.store.save({**stored.record, "model": model}, tables)
+        if stored.is_outdated:
+            stored = rebuilt(stored)
+            tables = dict(stored.tables)
+        saved = request.store.save({**stored.record, "model": model}, tables, promote=promote)
         return as_columns([saved], LISTING)
 
     return Plan(LISTING, run)

@@ -43,7 +43,7 @@ class Overlap:
 
 
 def update(request: Request) -> Plan:
-    stored = request.model()
+    stored, promote = request.model(), request.flag("promote")
     stored.require("update", "update")
     request.store.require_writable()
     existing = request.arguments.get("existing") and request.text("existing").lower()
@@ -77,7 +77,7 @@ def update(request: Request) -> Plan:
             data = _as_if_read_at_once(unite(old, new), stored.options["exact_levels"])
             choice = Choice(stored.record["method"], stored.method, stored.options)
             record, tables = fitted(stored.name, choice, replace(reading, data=data), label_type)
-        saved = request.store.save(record, tables, after=stored)
+        saved = request.store.save(record, tables, after=stored, promote=promote)
         return as_columns([{**saved, **counts}], COLUMNS)
 
     return Plan(COLUMNS, run, scan)

@@ -29,6 +29,10 @@ class ModelError(Error):
     """A model is unknown or damaged, or cannot serve this call."""
 
 
+class UnknownModel(ModelError):
+    """The database has no model of that name."""
+
+
 class StorageError(Error):
     """A database or file cannot be opened or written."""
 

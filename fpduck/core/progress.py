@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from fpduck.core.interrupts import check_interrupt
+
 T = TypeVar("T")
 QUIET_SECONDS = 2.0
 
@@ -17,26 +19,34 @@ def wanted() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
-class _Silent:
+class Counter:
+    """Each step is also a chance to notice an interrupt."""
+
+    def __init__(self, shown: Any = None) -> None:
+        self._shown, self.n = shown, 0  # the steps so far
+
     def update(self, steps: int = 1) -> None:
-        pass
+        check_interrupt()
+        self.n += steps
+        if self._shown is not None:
+            self._shown.update(steps)
 
     def close(self) -> None:
-        pass
+        if self._shown is not None:
+            self._shown.close()
 
 
-def bar(what: str, total: int | None = None, unit: str = "step") -> Any:
-    """A counter with `update(steps)` and `close()`."""
+def bar(what: str, total: int | None = None, unit: str = "step") -> Counter:
     if not wanted():
-        return _Silent()
+        return Counter()
     from tqdm import tqdm
 
-    scaled = total is None
-    return tqdm(desc=what, total=total, unit=f" {unit}", unit_scale=scaled, delay=QUIET_SECONDS, leave=False)
+    look = {"desc": what, "unit": f" {unit}", "unit_scale": total is None}
+    return Counter(tqdm(total=total, delay=QUIET_SECONDS, leave=False, **look))
 
 
 @contextmanager
-def counting(what: str, total: int | None = None, unit: str = "step") -> Iterator[Any]:
+def counting(what: str, total: int | None = None, unit: str = "step") -> Iterator[Counter]:
     counter = bar(what, total, unit)
     try:
         yield counter

@@ -5,10 +5,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from fpduck.core.interrupts import check_interrupt
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,10 +26,16 @@ def parallel_map(
     """`most` threads take the place of MAX_THREADS, for work that is all compiled."""
     items = list(items)
     threads = min(len(items), os.cpu_count() or 1, most or MAX_THREADS)
+    context = copy_context()  # it tells each thread whose interrupt to heed
+
+    def step(item: T) -> R:
+        check_interrupt()
+        return work(item)
+
     if threads < 2 or not worthwhile:
-        return [work(item) for item in items]
+        return [step(item) for item in items]
     with ThreadPoolExecutor(threads) as workers:
-        return list(workers.map(work, items))
+        return list(workers.map(lambda item: context.copy().run(step, item), items))
 
 
 @contextmanager

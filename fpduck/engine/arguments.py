@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, tokenize
 
 from fpduck.calls import CALLS
 from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
 
 _TEMPORAL = re.compile(r"\b(INTERVAL|DATE|TIMESTAMP\w*( WITH TIME ZONE)?)(?=[,)]|$)")
+_WORD = re.compile(rb'"?\w+"?|[()]|')
 
 
 def received(
@@ -38,4 +39,21 @@ def _refuse_comparisons(call: str, arguments: dict[str, Any]) -> None:
             raise InputError(
                 f"fp_{call} got {json.dumps(value)} for {name}. Name arguments with :=, as in "
                 f"{name} := …, since = compares."
+            )
+
+
+def refuse_conditions(call: str, statement: str) -> None:
+    """`FROM fp_fit(…) WHERE …` reads as if it wrote only on that condition, but filters the result."""
+    if f"fp_{call}" not in statement.lower():
+        return
+    text, depth, outermost = statement.encode().lower(), 0, None
+    for start, _ in tokenize(statement):
+        word = _WORD.match(text, start)[0].decode()  # type: ignore[index]
+        depth += (word == "(") - (word == ")")
+        if outermost is None:
+            outermost = depth if word.strip('"') == f"fp_{call}" else None
+        elif (outermost := min(outermost, depth)) == depth and word in ("where", "having", "qualify"):
+            raise InputError(
+                f"fp_{call} would write whatever {word.upper()} says, so nothing was done. To make a version "
+                "current only if it is better, store it with promote := false, and then CALL fp_promote."
             )

@@ -1,41 +1,25 @@
-"""The functions behind every call. Some run while a statement is bound, and the rest while it executes.
+"""The functions that turn a call into SQL, while its statement is bound. `running` has the rest.
 
-A refusal is returned, for SQL's own error() to raise: DuckDB would wrap an exception in a traceback.
+A refusal is returned as SQL that raises it: DuckDB would put its own words before an exception's.
 """
 
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import duckdb
-import numpy as np
-import pyarrow as pa
 
-from fpduck.calls import planner, writes
-from fpduck.calls.request import BAG, Plan, Request
-from fpduck.core.arrays import take, to_arrow, to_numpy
-from fpduck.core.errors import Error, LimitError
+from fpduck.calls import CALLS, planner, writes
+from fpduck.calls.request import Plan, Request
+from fpduck.core.assumptions import ONLY_BINDING, unfolded
+from fpduck.core.errors import Error, UnknownModel
 from fpduck.core.sql import literal
-from fpduck.engine import sessions
-from fpduck.engine.arguments import received
+from fpduck.engine import ctrl_c, public, running, sessions
+from fpduck.engine.arguments import received, refuse_conditions
 from fpduck.engine.sources import source_sql
-from fpduck.queries.answer import ANSWER_TYPE, answer_sql, pack
-
-_NOTHING_NEW = to_arrow(np.full(2048, -1))
-
-
-def _refusal(session: sessions.Session, error: Error | MemoryError) -> str:
-    if not isinstance(error, Error):
-        error = LimitError(
-            "this needs more memory than the process has. Use fewer features, factors or rows."
-        )
-    session.refusal = error.with_traceback(None)
-    return str(error)
-
-
-def _failing(session: sessions.Session, error: Error | MemoryError) -> str:
-    return f"FROM query(error({literal(_refusal(session, error))}))"
+from fpduck.queries.answer import LINES_TYPE, answer_sql
 
 
 def begin(message: str) -> str:
@@ -43,19 +27,27 @@ def begin(message: str) -> str:
     asked = json.loads(message)
     session, call = sessions.numbered(asked["session"]), asked["call"]
     session.enter(asked["query"])
+    if call in CALLS and not CALLS[call].served and asked["query"] != ONLY_BINDING:  # it fits or writes
+        ctrl_c.listen(session.abandon_work)
     try:
+        if writes(call):
+            refuse_conditions(call, asked["text"] or "")
         arguments = received(call, asked["arguments"], asked["types"], session.cursor)
         request = replace(
             session.request(call, arguments, asked["database"], asked["home"]),
             models=session.models,
             horizons=session.horizons,
         )
+        if "outline" in asked:
+            from fpduck.store.outline import OutlineStore
+
+            request = replace(request, store=OutlineStore(asked["outline"], asked["missing"]), models={})
         if "source" not in arguments:
             return _planned(session, request)
         request = replace(request, source=source_sql(request, session.restricted))
     except (Error, MemoryError) as error:
-        return _failing(session, error)
-    token = session.hold(request)
+        return _failing(session, error, asked)
+    token = session.hold((request, asked))
     # struct_extract needs its key while it is bound, so the note is taken before the plan is asked for.
     return f"""
         SELECT __fp_result.* FROM (
@@ -68,126 +60,98 @@ def note(token: int, row_type: str) -> str:
     session = sessions.owner(token)
     with session.cursor(snapshot=True) as cursor:
         columns = {name: str(kind) for name, kind in cursor.sqltype(row_type).children}
-    session.held[token] = replace(session.held[token], columns=columns)
+    request, asked = session.held[token]
+    session.held[token] = replace(request, columns=columns), asked
     return "k"
 
 
 def plan(token: int) -> str:
     session = sessions.owner(token)
+    request, asked = session.held[token]
     try:
-        return _planned(session, session.held[token])
+        return _planned(session, request)
     except (Error, MemoryError) as error:
-        return _failing(session, error)
+        return _failing(session, error, asked)
+
+
+def _failing(session: sessions.Session, error: Error | MemoryError, asked: dict[str, Any]) -> str:
+    """SQL that raises the refusal. A model that seems to be missing may be on its way in, from a backup."""
+    refusal = session.refuse(error)
+    if (
+        isinstance(error, UnknownModel)
+        and asked["home"]
+        and "outline" not in asked
+        and not writes(asked["call"])
+    ):
+        again = literal(json.dumps({**asked, "missing": refusal}))
+        return (
+            f"FROM query(__fp_begin(json_merge_patch({again}, {{'outline': __fp_outline()}}::JSON)::VARCHAR))"
+        )
+    return f"FROM query(error({literal(refusal)}))"
 
 
 def _planned(session: sessions.Session, request: Request) -> str:
     planned = planner(request.call)(request)
     if isinstance(planned, str):
         return planned
-    token = session.hold(planned)
+    if missing := request.store.missing:
+        planned = replace(planned, run=partial(_raise, missing), by_bag=False)
     if writes(request.call):
         session.receipt = tuple(planned.columns)
-    if planned.scan is None:
-        return answer_sql(
-            {"__fp_answer": f"SELECT __fp_finish({token}, NULL) AS answer"}, planned.columns, [], 0
-        )
+    return _query(session, planned, request.source)
+
+
+def _query(session: sessions.Session, planned: Plan, source: str) -> str:
+    token, scan = session.hold(planned), planned.scan
+    if scan is None:
+        # To count an earlier plan's lines is to wait for it.
+        counts = [f"(SELECT count(*) FROM ({_query(session, earlier, source)}))" for earlier in planned.after]
+        start = f"SELECT __fp_finish(plan, [{', '.join(counts)}]) AS answer FROM {unfolded(token)} AS t(plan)"
+        return answer_sql({"__fp_answer": start}, planned.columns, {}, [])
     from fpduck.queries.scan import scan_steps
     from fpduck.schema.reading import key_columns
 
-    roles = planned.scan.roles
-    shown = dict.fromkeys([*roles.bag, *roles.keep[: planned.shown_keep]])
-    keys = [(f"k{key_columns(roles).index(name)}", planned.scan.column(name)) for name in shown]
-    return answer_sql(
-        scan_steps(token, planned.scan, planned.source or request.source),
-        planned.columns,
-        keys,
-        len(roles.bag),
-    )
+    aliases = {name: f"k{at}" for at, name in enumerate(key_columns(scan.roles))}
+    keys = {
+        aliases[name]: scan.column(name) for name in (*scan.roles.bag, *scan.roles.keep[: planned.shown_keep])
+    }
+    # Text is sorted as bytes, which no collation applies to.
+    order = [
+        ("encode({})" if scan.type_of(name) == "VARCHAR" else "{}").format(aliases[name])
+        for name in scan.roles.bag
+    ]
+    return answer_sql(scan_steps(token, scan, planned.source or source), planned.columns, keys, order)
 
 
-def open_run(tokens: pa.ChunkedArray, samples: pa.ChunkedArray) -> pa.Array:
-    from fpduck.schema.intake import Intake
-
-    session = sessions.owner(token := tokens[0].as_py())
-    planned = session.held[token]
-    guessed, run, use, refusal = planned.scan.guessed_text, 0, [], None
-    try:
-        intake = Intake(
-            planned.scan, {name: to_arrow(texts.values) for name, texts in zip(guessed, samples[0])}
-        )
-        run, use = session.hold((planned, intake)), [name not in intake.dropped for name in guessed]
-    except (Error, MemoryError) as error:
-        refusal = _refusal(session, error)
-    fields = [to_arrow(np.array([run])), to_arrow(np.array([use], bool)), to_arrow([refusal])]
-    return pa.StructArray.from_arrays(fields, ["id", "use", "refusal"])
+def _raise(error: Error, *_: Any) -> NoReturn:
+    raise error
 
 
-def feed(runs: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
-    """A slot where a row is the first with its keys, or else -1; NULL on a refusal."""
-    session = sessions.owner(run := runs[0].as_py())
-    try:
-        slots = session.held[run][1].feed(rows.chunk(0))
-    except (Error, MemoryError) as error:
-        _refusal(session, error)
-        return pa.nulls(len(rows), pa.int64())
-    if slots is None and len(rows) == len(_NOTHING_NEW):
-        return _NOTHING_NEW
-    return to_arrow(np.full(len(rows), -1) if slots is None else slots)
-
-
-def last_refusal(runs: pa.ChunkedArray) -> pa.Array:
-    return to_arrow([str(sessions.owner(runs[0].as_py()).refusal)] * len(runs))
-
-
-def finish(tokens: pa.ChunkedArray, cells: pa.ChunkedArray) -> pa.Array:
-    session = sessions.owner(token := tokens[0].as_py())
-    held = session.held[token]
-    planned = held if isinstance(held, Plan) else held[0]
-    try:
-        if isinstance(held, Plan):
-            result = {name: to_arrow(values) for name, values in planned.run().items()}  # type: ignore[call-arg]
-        else:
-            session.release(token)
-            result = _run_on(planned, held[1], cells.chunk(0).flatten())
-        return pack(planned.columns, result)
-    except (Error, MemoryError) as error:
-        return pack(planned.columns, {}, _refusal(session, error))
-
-
-def _run_on(planned: Any, intake: Any, cells: pa.StructArray) -> dict[str, pa.Array]:
-    from fpduck.schema.reading import key_columns
-
-    texts = {name: to_arrow(cells.field(f"k{at}")) for at, name in enumerate(key_columns(planned.scan.roles))}
-    reading = intake.finish(to_numpy(cells.field("entry")), texts)
-    result = {name: to_arrow(values) for name, values in planned.run(reading).items()}
-    if BAG in result:
-        result[BAG] = take(to_numpy(cells.field("entry"))[reading.entry], to_numpy(result[BAG]))
-    return result
-
-
-def no_home() -> str:
-    """Found only where no database on the search path has models, and so a macro of this name."""
+def unmarked() -> str:
+    """Stands in for the macros of `store.home`, where no database on the search path has them."""
     return ""
 
 
 def create_functions(cursor: duckdb.DuckDBPyConnection) -> None:
+    """None is declared volatile: in a correlated subquery, DuckDB would then run it for each outer row."""
+
     def scalar(name: str, function: Callable[..., str], parameters: list[Any]) -> None:
         cursor.create_function(name, function, parameters, cursor.sqltype("VARCHAR"))
 
-    def arrow(
-        name: str, function: Callable[..., Any], parameters: Any, returns: Any, volatile: bool = False
-    ) -> None:
-        special: Any = {"type": "arrow", "null_handling": "special", "side_effects": volatile}
+    def arrow(name: str, function: Callable[..., Any], parameters: Any, returns: Any) -> None:
+        special: Any = {"type": "arrow", "null_handling": "special"}
         cursor.create_function(name, function, parameters, returns, **special)
 
     scalar("__fp_begin", begin, ["VARCHAR"])
     scalar("__fp_note", note, ["BIGINT", "VARCHAR"])
     scalar("__fp_plan", plan, ["BIGINT"])
-    scalar("__fp_home", no_home, [])
-    arrow("__fp_open", open_run, None, "STRUCT(id BIGINT, use BOOLEAN[], refusal VARCHAR)", volatile=True)
-    arrow("__fp_feed", feed, None, "BIGINT", volatile=True)
-    arrow("__fp_refusal", last_refusal, None, "VARCHAR", volatile=True)
-    arrow("__fp_finish", finish, None, ANSWER_TYPE, volatile=True)
-    from fpduck.engine import public
-
+    scalar("__fp_home", unmarked, [])
+    scalar("__fp_outline", unmarked, [])
+    arrow("__fp_open", running.open_run, ["BIGINT"], "BIGINT")
+    arrow("__fp_feed", running.feed, None, "BIGINT")
+    arrow("__fp_finish", running.finish, None, "BIGINT")
+    arrow("__fp_poll", running.poll, ["BIGINT"], "BOOLEAN")
+    arrow("__fp_refusal", running.last_refusal, ["BIGINT"], "VARCHAR")
+    arrow("__fp_is_bag", running.is_bag, ["BIGINT", "BIGINT"], "BOOLEAN")
+    arrow("__fp_lines", running.lines, ["BIGINT", "BIGINT"], LINES_TYPE)
     public.create_functions(arrow)

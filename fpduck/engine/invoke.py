@@ -11,9 +11,10 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fpduck.calls import CALLS
 from fpduck.calls.request import Request
+from fpduck.core.assumptions import CTRL_C, MISSING_MACRO, PYTHON_FAULT
 from fpduck.core.errors import PREFIX, Error, InputError
 from fpduck.core.sql import literal, quote
-from fpduck.engine import register
+from fpduck.engine import ctrl_c, register
 from fpduck.engine.frames import categorical, readable, with_index
 from fpduck.engine.sessions import session_of
 from fpduck.files import is_file
@@ -38,13 +39,20 @@ def invoke(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> 
             given[CATEGORICAL] = declared
         if index and ("factors" in given or "features" in given or call == "data"):
             given[INDEX] = index
-        statement = f"CALL query(__fp_sql({literal(call)}, {literal(given)}))"
-        try:
-            return con.sql(statement)
-        except duckdb.CatalogException as error:
-            if "name __fp_sql does not exist" not in str(error):
-                raise
+        return _at_once(con, f"CALL query(__fp_sql({literal(call)}, {literal(given)}))")
+
+
+def _at_once(con: DuckDBPyConnection, statement: str) -> DuckDBPyRelation:
+    try:
+        return con.sql(statement)
+    except duckdb.CatalogException as error:
+        if not MISSING_MACRO.search(str(error)):
+            raise
         return register(con).sql(statement)  # a ROLLBACK took the macros with it
+    finally:
+        ctrl_c.stop_listening()
+        if session := session_of(con):
+            session.clear()
 
 
 def invoke_macro(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> DuckDBPyRelation:
@@ -68,7 +76,7 @@ def invoke_macro(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any
                 given[name] = f"fp_given_{name}"
         listed = ", ".join(f"{quote(name)} := {literal(value)}" for name, value in given.items())
         query = f"{'WITH' if steps else ''} {', '.join(steps)} FROM fp_{call}({listed})"
-        return con.sql(f"CALL query({literal(query)})")
+        return _at_once(con, f"CALL query({literal(query)})")
 
 
 def reading(
@@ -139,11 +147,11 @@ def as_fpduck_errors(con: DuckDBPyConnection) -> Iterator[None]:
             raise session.refusal from None
         if "KeyboardInterrupt" in text:
             raise KeyboardInterrupt from None
-        if "Python exception occurred" in text:  # a fault of fpduck's own: keep its traceback
+        if PYTHON_FAULT in text:  # a fault of fpduck's own: keep its traceback
             raise Error(f"internal fault. {_first_line(error)}") from error
         raise InputError(_first_line(error)) from None
     except RuntimeError as error:
-        if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+        if str(error) == CTRL_C:
             raise KeyboardInterrupt from None
         raise
 

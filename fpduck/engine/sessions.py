@@ -10,10 +10,11 @@ from duckdb import DuckDBPyConnection
 
 from fpduck.calls import writes
 from fpduck.calls.request import Request
-from fpduck.core.errors import Error, InputError, StorageError
-from fpduck.store.catalogue import Store
+from fpduck.core.assumptions import ONLY_BINDING
+from fpduck.core.errors import Error, InputError, LimitError, StorageError
+from fpduck.engine import ctrl_c
+from fpduck.store.catalogue import Dropped, Store
 
-_ONLY_BINDING = str(2**64 - 1)  # the query id of every statement that is bound without being run
 _numbers = count(1)
 _sessions: dict[int, "Session"] = {}
 _owners: dict[int, "Session"] = {}
@@ -29,6 +30,7 @@ class Session:
     held: dict[int, Any] = field(default_factory=dict)  # the statement's requests, plans and runs
     models: dict[Any, Any] = field(default_factory=dict)
     horizons: list[float] = field(default_factory=list)
+    dropped: Dropped = field(default_factory=dict)  # what fp_drop took, for fp_restore
     receipt: tuple[str, ...] = ()  # the columns of the last call that wrote
     refusal: Error | None = None  # the last one, for the Python twins to raise as it was
 
@@ -52,15 +54,25 @@ class Session:
     def request(self, call: str, arguments: Mapping[str, Any], database: str, home: str | None) -> Request:
         if self.restricted and writes(call):
             raise InputError(f"fp_{call} writes, and this connection may only read.")
-        return Request(
-            call, arguments, self.cursor, Store(self.cursor, database, None if writes(call) else home)
-        )
+        store = Store(self.cursor, database, None if writes(call) else home, self.dropped)
+        return Request(call, arguments, self.cursor, store)
+
+    def refuse(self, error: Error | MemoryError) -> str:
+        """Notes the refusal, and returns its text."""
+        if not isinstance(error, Error):
+            error = LimitError(
+                "this needs more memory than the process has. Use fewer features, factors or rows."
+            )
+        self.refusal = error.with_traceback(None)
+        return str(error)
 
     def enter(self, query: str) -> None:
         """A new statement frees what the last one left, had it failed or never run."""
-        if query != self.query or (query == _ONLY_BINDING and len(self.held) > 1000):
+        if query != self.query:
+            ctrl_c.stop_listening()
+        if query != self.query or (query == ONLY_BINDING and len(self.held) > 1000):
             self.clear()
-        elif query == _ONLY_BINDING:
+        elif query == ONLY_BINDING:
             self.models = {}
         self.query = query
 
@@ -69,13 +81,16 @@ class Session:
         self.held[token], _owners[token] = value, self
         return token
 
-    def release(self, token: int) -> None:
-        self.held.pop(token, None)
-        _owners.pop(token, None)
+    def abandon_work(self) -> None:
+        for value in list(self.held.values()):
+            if hasattr(value, "abandon"):
+                value.abandon()
 
     def clear(self) -> None:
-        for token in list(self.held):
-            self.release(token)
+        self.abandon_work()  # its statement may have been interrupted
+        held, self.held = self.held, {}
+        for token in held:
+            del _owners[token]
         self.models, self.horizons = {}, []
 
 

@@ -1,7 +1,8 @@
 """A call's result, from Python into SQL.
 
-A Python function has one return type and one value per row, so a table travels as lists of columns
-of three types, and is unnested and cast on arrival.
+A Python function has one return type and one value per row. So the query asks for each bag's lines, as
+a list of structs that hold a line's values in lists of three types, and unnests and casts them. Since it
+asks by key, a filter on the key applies first, and the other bags' lines are never made.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,58 +10,92 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from fpduck.core.arrays import to_arrow, to_numpy
+from fpduck.core.arrays import Array, Column, take, to_arrow, to_numpy
 from fpduck.core.sql import quote
 
-ANSWER_TYPE = "STRUCT(refusal VARCHAR, texts VARCHAR[][], reals DOUBLE[][], wholes BIGINT[][])"
+LINES_TYPE = "STRUCT(texts VARCHAR[], reals DOUBLE[], wholes BIGINT[])[]"
 CARRIERS = {"texts": pa.large_string(), "reals": pa.float64(), "wholes": pa.int64()}
-ENTRY = "__fp_entry"  # the row of __fp_cells that holds the bag's own key
+# A result with this column of bag indexes gets the bags' key and `keep` columns in its place, and is
+# sorted by key. Name it first in `Plan.columns`, as a BIGINT.
+BAG = "__fp_bag"
+NO_BAG = -1
 
 
 def carrier(sql_type: str) -> str:
     return "reals" if sql_type == "DOUBLE" else "wholes" if sql_type in ("BIGINT", "INTEGER") else "texts"
 
 
-def pack(columns: Mapping[str, str], result: Mapping[str, pa.Array], refusal: str | None = None) -> pa.Array:
-    """One value of ANSWER_TYPE. A column that the result lacks is NULL, and so is NaN."""
-    length = max(map(len, result.values()), default=0)
-    lists: dict[str, list[pa.Array]] = {name: [] for name in CARRIERS}
-    for name, sql_type in columns.items():
-        kind = carrier(sql_type)
-        values = result[name].cast(CARRIERS[kind]) if name in result else pa.nulls(length, CARRIERS[kind])
-        if kind == "reals":
-            values = to_arrow(numbers := to_numpy(values), np.isnan(numbers))
-        lists[kind].append(values)
-    fields = [to_arrow([refusal])]
-    for kind, arrays in lists.items():
-        flat = pa.concat_arrays([pa.nulls(0, CARRIERS[kind]), *arrays])
-        inner = pa.LargeListArray.from_arrays(to_arrow(np.arange(len(arrays) + 1) * length), flat)
-        fields.append(pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(arrays)])), inner))
-    return pa.StructArray.from_arrays(fields, ["refusal", *CARRIERS])
+class Lines:
+    """A result, ready to be handed over by bag. A column that it lacks is NULL, and so is NaN."""
+
+    def __init__(self, columns: Mapping[str, str], result: Mapping[str, Column]) -> None:
+        given = {name: to_arrow(values) for name, values in result.items()}
+        self._length = length = max(map(len, given.values()), default=0)
+        bag = to_numpy(given[BAG]) if BAG in given else np.full(length, NO_BAG)
+        self._order = np.argsort(bag, kind="stable")
+        self._sorted_bags = bag[self._order]
+        self._values, self._widths = {}, {}  # per carrier: its columns end to end, and their number
+        for kind, arrow_type in CARRIERS.items():
+            names = [name for name, sql_type in columns.items() if name != BAG and carrier(sql_type) == kind]
+            parts = [
+                given[name].cast(arrow_type) if name in given else pa.nulls(length, arrow_type)
+                for name in names
+            ]
+            self._values[kind], self._widths[kind] = (
+                pa.concat_arrays([pa.nulls(0, arrow_type), *parts]),
+                len(names),
+            )
+        reals = to_numpy(self._values["reals"])
+        self._values["reals"] = to_arrow(reals, np.isnan(reals))
+
+    def of(self, bags: Array) -> pa.Array:
+        """A value of LINES_TYPE for each of these bags."""
+        first, end = (np.searchsorted(self._sorted_bags, bags, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        offsets = np.append(0, np.cumsum(end - first))
+        lines = self._order[np.repeat(first - offsets[:-1], end - first) + np.arange(offsets[-1])]
+        fields = [
+            pa.LargeListArray.from_arrays(
+                to_arrow(np.arange(len(lines) + 1) * width),
+                take(self._values[kind], (lines[:, None] + np.arange(width) * self._length).ravel()),
+            )
+            for kind, width in self._widths.items()
+        ]
+        return pa.LargeListArray.from_arrays(
+            to_arrow(offsets), pa.StructArray.from_arrays(fields, list(CARRIERS))
+        )
 
 
 def answer_sql(
-    steps: Mapping[str, str], columns: Mapping[str, str], keys: Sequence[tuple[str, str]], order: int
+    steps: Mapping[str, str], columns: Mapping[str, str], keys: Mapping[str, str], order: Sequence[str]
 ) -> str:
-    """The whole query. `keys` are (alias in __fp_cells, name); the first `order` of them sort the rows."""
-    counts, unnested, shown = dict.fromkeys(CARRIERS, 0), [], []
-    for at, (name, sql_type) in enumerate(columns.items()):
-        kind = carrier(sql_type)
-        counts[kind] += 1
-        unnested.append(f"unnest(answer.{kind}[{counts[kind]}]) AS c{at}")
-        if name != ENTRY:
-            shown.append(f"c{at}::{sql_type} AS {quote(name)}")
-    chain = ",\n".join(f"{name} AS MATERIALIZED ({sql})" for name, sql in steps.items())
-    lines = f"SELECT {', '.join(unnested)} FROM __fp_answer WHERE error(answer.refusal) IS NULL"
-    if ENTRY not in columns:
+    """The whole query, from steps that end in `__fp_answer`, which starts the work.
+
+    `keys` maps columns of `__fp_cells` to their names in the result, and `order` sorts the bags.
+    """
+    counts, shown = dict.fromkeys(CARRIERS, 0), []
+    for name, sql_type in columns.items():
+        if name != BAG:
+            counts[kind := carrier(sql_type)] += 1
+            shown.append(f"line.{kind}[{counts[kind]}]::{sql_type} AS {quote(name)}")
+    chain = "".join(f"{name} AS MATERIALIZED ({sql}),\n" for name, sql in steps.items())
+    # DuckDB looks for an interrupt between the steps of a recursion.
+    chain += """__fp_polls AS (
+        WITH RECURSIVE __fp_poll(run, done) AS (
+            SELECT answer, false FROM __fp_answer
+            UNION ALL
+            SELECT run, coalesce(__fp_poll(run), error(__fp_refusal(run))) FROM __fp_poll WHERE NOT done)
+        SELECT run FROM __fp_poll WHERE done)"""
+    if BAG not in columns:
+        lines = f"SELECT unnest(__fp_lines(run, {NO_BAG})) AS line FROM __fp_polls"
         return f"WITH {chain}\nSELECT {', '.join(shown)} FROM ({lines})"
-    named = without_clashes([name for _, name in keys], list(columns))
-    own = [f"{alias} AS {quote(name)}" for (alias, _), name in zip(keys, named)]
+    names = without_clashes(list(keys.values()), list(columns))
+    own = [f"{alias} AS {quote(name)}" for alias, name in zip(keys, names)]
     return f"""WITH {chain}
-        SELECT {", ".join(own + shown)}
-        FROM (SELECT *, row_number() OVER () AS line FROM ({lines})) __fp_lines
-        LEFT JOIN __fp_cells ON c{list(columns).index(ENTRY)} = __fp_cells.entry
-        ORDER BY {"".join(f"__fp_cells.{alias}, " for alias, _ in keys[:order])}__fp_lines.line"""
+        SELECT {", ".join(own + shown)} FROM (
+            SELECT *, unnest(__fp_lines(run, entry)) AS line FROM (
+                FROM (FROM __fp_cells UNION ALL BY NAME SELECT {NO_BAG} AS entry), __fp_polls
+                WHERE __fp_is_bag(run, entry)
+                ORDER BY {", ".join(f"{key} ASC NULLS LAST" for key in order) or "entry ASC"}))"""
 
 
 def without_clashes(names: Sequence[str], taken: Sequence[str]) -> list[str]:

@@ -7,23 +7,15 @@ With a time it keeps all rows, in DuckDB's buffers, which spill to disk. Once Py
 gets them again, sorted by bag if it could not hold them all. The source itself is read only once.
 """
 
-import re
 from collections.abc import Sequence
 
+from fpduck.core.assumptions import HASHED_BYTES, HASHED_EXACTLY, row_by_row, unfolded
 from fpduck.core.errors import PREFIX
 from fpduck.core.sql import literal, quote
 from fpduck.schema.intake import BY_BAG, IN_ANY_ORDER, extra_fields
 from fpduck.schema.kinds import kind
 from fpduck.schema.reading import key_columns
 from fpduck.schema.roles import Scan
-
-# Types of at most 64 bits, on which DuckDB's hash is one-to-one.
-_HASHED_EXACTLY = re.compile(
-    r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|BOOLEAN|FLOAT|DOUBLE|ENUM\(.*"
-    r"|DATE|TIMESTAMP(_S|_MS|_NS| WITH TIME ZONE)?",
-    re.S,
-)
-_HASHED_BYTES = 8  # so it is on texts up to this long, which are one word to it
 
 
 def as_text(value: str, sql_type: str) -> str:
@@ -83,14 +75,14 @@ def _key(scan: Scan, name: str) -> str:
 def _hashable(scan: Scan, name: str) -> str:
     """Text is hashed as bytes, which no collation applies to."""
     key = _key(scan, name)
-    return key if _HASHED_EXACTLY.fullmatch(scan.type_of(name)) else f"encode({key}::VARCHAR)"
+    return key if HASHED_EXACTLY.fullmatch(scan.type_of(name)) else f"encode({key}::VARCHAR)"
 
 
 def _spelt_out(scan: Scan, names: list[str]) -> str:
     """The keys as one text, in rows where DuckDB's hash cannot be trusted to tell them apart."""
-    doubtful = [name for name in names if not _HASHED_EXACTLY.fullmatch(scan.type_of(name))]
+    doubtful = [name for name in names if not HASHED_EXACTLY.fullmatch(scan.type_of(name))]
     long = [
-        f"strlen({_key(scan, name)}) > {_HASHED_BYTES}" if scan.type_of(name) == "VARCHAR" else "true"
+        f"strlen({_key(scan, name)}) > {HASHED_BYTES}" if scan.type_of(name) == "VARCHAR" else "true"
         for name in doubtful
     ]
     # No separator is needed: the hash tells apart texts that are cut in other places.
@@ -131,7 +123,7 @@ def row_sql(scan: Scan) -> str:
 
 
 def _feed(run: str, value: str) -> str:
-    return f"coalesce(__fp_feed({run}, {value}), error(__fp_refusal({run})))"
+    return f"coalesce(__fp_feed({row_by_row(run)}, {value}), error(__fp_refusal({run})))"
 
 
 def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
@@ -141,10 +133,8 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
     texts = {f"k{at}": as_text(f"k{at}", scan.type_of(name)) for at, name in enumerate(names)}
     listed = f"list({_struct({'entry': 'entry', **texts})})"
     fed = f"SELECT {_feed('__fp_run.id', row_sql(scan))} AS entry{keys}"
-    steps = {
-        "__fp_opened": f"SELECT __fp_open({token}, []::VARCHAR[][]) AS run",
-        "__fp_run": "SELECT run.id FROM __fp_opened WHERE error(run.refusal) IS NULL",
-    }
+    opened = "coalesce(__fp_open(plan), error(__fp_refusal(plan)))"
+    steps = {"__fp_run": f"SELECT {opened} AS id FROM {unfolded(token)} AS __fp_token(plan)"}
     if not scan.reads_twice:
         return steps | {
             "__fp_cells": f"FROM ({fed} FROM {source} AS __fp_source, __fp_run) WHERE entry >= 0",
@@ -166,8 +156,9 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
         "__fp_keys": f"SELECT (SELECT id FROM __fp_run) AS id, {listed} AS keys FROM __fp_cells",
         "__fp_keyed": f"SELECT {_feed('id', _struct({'keys': 'keys'}))} AS wanted FROM __fp_keys",
         "__fp_fed": f"""
-            SELECT count({_feed("id", again)}) AS fed
-            FROM ({kept} {IN_ANY_ORDER} UNION ALL ({kept} {BY_BAG} ORDER BY bag)), __fp_run""",
+            SELECT count(taken) AS fed FROM (
+                SELECT {_feed("id", again)} AS taken
+                FROM ({kept} {IN_ANY_ORDER} UNION ALL ({kept} {BY_BAG} ORDER BY bag)), __fp_run)""",
         # The id is made to depend on the last two steps, so that they are run, and run first.
         "__fp_answer": """
             SELECT __fp_finish(CASE WHEN fed + wanted >= 0 THEN id END, keys) AS answer

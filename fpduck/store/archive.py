@@ -41,15 +41,19 @@ def read(path: Path, cursor: duckdb.DuckDBPyConnection) -> tuple[Stored, dict[st
             size = sum(member.file_size for member in archive.infolist())
             require_memory(size, f"the model in {literal(path)}", "Import it on a larger machine.")
             given = json.loads(archive.read(RECORD))
-            stored = Stored({name: given.get(name) for name in CATALOGUE}, lambda name: _table(archive, name))
-            tables = dict(stored.tables)
+            tables: dict[str, pa.Table] = {}
+            stored = Stored(
+                {name: given.get(name) for name in CATALOGUE},
+                lambda name: tables[name] if name in tables else _table(archive, name),
+            )
+            tables.update(stored.tables)
         for name, sql_type in CATALOGUE.items():
             if not isinstance(given.get(name), _PYTHON_TYPES[sql_type] | None):
                 raise TypeError(f"{name} has the wrong type")
         # It goes into queries, so it must be a type and nothing more.
         if str(cursor.sqltype(stored.label_type)) != stored.label_type:
             raise ValueError("its label has no known type")
-        stored.scorer  # noqa: B018
+        _ = stored.training() if stored.is_outdated else stored.scorer  # what it is read for must work
     except Error:
         raise
     except (zipfile.BadZipFile, zlib.error, pa.ArrowException, duckdb.Error, *_MALFORMED) as error:

@@ -1,57 +1,63 @@
-"""Models in a database: the catalogue `fp.models`, and tables named `fp."model/version/table"`.
+"""The models of one database, and their versions, as listed in the table `fp.models`.
 
 Everything goes through cursors of its own, so a write is one transaction, whatever the caller is in.
 """
 
-import secrets
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
-from fpduck.core.arrays import to_arrow, to_numpy
-from fpduck.core.errors import ModelError, StorageError, nearest
+from fpduck.core.errors import ModelError, StorageError, UnknownModel, nearest
+from fpduck.core.interrupts import before_commit
 from fpduck.core.sql import literal, quote
-from fpduck.store.record import ADDED_IN_FORMAT_2, CATALOGUE, Record, damaged
+from fpduck.store import home, tables
+from fpduck.store.record import CATALOGUE, Record, chosen, completed, named
 
 if TYPE_CHECKING:
-    from fpduck.methods.protocol import Tables
     from fpduck.store.stored import Stored
 
-ORDER = "fp_row"
-OPEN_MODELS = 16
+Tables = Mapping[str, pa.Table]
+Dropped = dict[tuple[str, str], list[tuple[Record, Tables]]]  # by database and folded name
+
+OPEN_MODELS = 16  # kept ready in memory: more than a dashboard asks for in turn
+# DuckDB reuses a dropped table's space only after a checkpoint, and large tables bypass the log whose size
+# would start one. So one is asked for after this many bytes, which take about as long to write.
+CHECKPOINT_BYTES = 2**21
+
 _writing = Lock()  # only one process can write a database, so this puts all its writers in line
+_written: Counter[str] = Counter()  # bytes since a database's last checkpoint
 _opened: OrderedDict[tuple[Any, ...], "Stored"] = OrderedDict()
 _opening = Lock()
 
 
 class Store:
-    def __init__(self, cursor: Callable[..., Cursor], current: str, home: str | None = None) -> None:
-        """`home` is the stamp of the database in which the call is written; writes take the current one."""
-        self._cursor, self.current, self._home = cursor, current, home
+    missing: ModelError | None = None  # set where a model can be planned for, but not run
+
+    def __init__(
+        self,
+        cursor: Callable[..., Cursor],
+        current: str,
+        stamp: str | None = None,
+        dropped: Dropped | None = None,
+    ) -> None:
+        """With a `stamp`, it is the store of the database so stamped; else that of the current one."""
+        self._cursor, self.current, self._stamp = cursor, current, stamp
+        self._dropped = {} if dropped is None else dropped
 
     @cached_property
     def database(self) -> str:
-        if self._home is None:
+        if self._stamp is None:
             return self.current
         with self._cursor(snapshot=True) as cursor:
-            holders = _databases_with_models(cursor)
-        if len(holders) < 2:
-            return (holders or [self.current])[0]
-        holders.sort(key=lambda name: name != self.current)
-        stamps = {name: self._stamp(name) for name in holders}
-        # Copies of a file share the first half of the stamp; so does an older view of the same database.
-        same = [name for name in holders if stamps[name] == self._home]
-        kin = [name for name in holders if self._home and stamps[name][:16] == self._home[:16]]
-        return (same or kin or [self.current])[0]
+            return home.database_stamped(cursor, self._stamp, self.current)
 
     def records(self, model: str | None = None) -> list[Record]:
         """Every version of the model, which must exist, or of all models."""
@@ -62,10 +68,11 @@ class Store:
         from fpduck.store.stored import Stored
 
         with self._cursor(snapshot=True) as cursor:
-            record = _chosen(self._versions(cursor, model), version)
-            key = (self.database, *(record[name] for name in CATALOGUE if name != "is_current"))
+            record = chosen(self._versions(cursor, model), version)
+            key = (self.database, *(record[name] for name in CATALOGUE if not name.endswith("_current")))
             with _opening:
-                stored = _opened.pop(key, None) or Stored(record, partial(self._read, cursor, record))
+                read = partial(tables.read, cursor, self.database, record)
+                stored = _opened.pop(key) if key in _opened else Stored(record, read)
                 _opened[key] = stored
                 while len(_opened) > OPEN_MODELS:
                     _opened.popitem(last=False)
@@ -74,52 +81,79 @@ class Store:
         return stored
 
     def save(
-        self, record: Record, tables: "Tables", keep: int | None = None, after: "Stored | None" = None
+        self,
+        record: Record,
+        contents: Tables,
+        keep: int | None = None,
+        after: "Stored | None" = None,
+        promote: bool = True,
     ) -> Record:
-        """Adds a version and makes it the current one. With `after`, that must still be the current one.
+        """Adds a version. With `after`, that must still be the current one.
 
         Without `keep`, as many versions are kept as last time.
         """
         from fpduck.store.stored import keeping, versions_kept
 
         with self._transaction() as cursor:
-            earlier = _named(self._records(cursor), record["model"])
-            if after and [old["checksum"] for old in earlier if old["is_current"]] != [
-                after.record["checksum"]
-            ]:
-                raise ModelError(
-                    f"the model '{after.name}' changed during this update. Run the update again."
-                )
+            earlier = named(self._records(cursor), record["model"])
+            _require_current(earlier, after)
             keep = keep or versions_kept([*reversed(earlier), record])
             record = {
-                **keeping(record, keep),
+                **keeping(completed(record), keep),
                 "model": earlier[0]["model"] if earlier else record["model"],
                 "model_version": 1 + max((old["model_version"] for old in earlier), default=0),
                 "fitted_at": record.get("fitted_at") or str(datetime.now(UTC).replace(tzinfo=None)),
-                "is_current": True,
+                "is_current": promote,
+                "was_current": promote,
             }
             earlier.sort(key=lambda old: (old["is_current"], old["model_version"]), reverse=True)
-            self._remove(cursor, earlier[keep - 1 :])
-            for name, table in tables.items():
-                cursor.register("incoming", table.add_column(0, ORDER, to_arrow(np.arange(table.num_rows))))
-                cursor.execute(f"CREATE OR REPLACE TABLE {self._table(record, name)} AS FROM incoming")
-            values = ", ".join(literal(record.get(name)) for name in CATALOGUE)
-            cursor.execute(
-                f"INSERT INTO {self._catalogue} ({', '.join(map(quote, CATALOGUE))}) VALUES ({values})"
-            )
-            self._make_current(cursor, record)
+            self._remove(cursor, [old for old in earlier[keep - 1 :] if promote or not old["is_current"]])
+            self._add(cursor, record, contents)
+            if promote:
+                self._make_current(cursor, record)
         return record
 
-    def restore(self, model: str, version: int) -> Record:
-        self.load(model, version)
+    def replace(self, old: Record, new: Record, contents: Tables) -> None:
+        """Gives a version other contents, if it is still there as it was."""
         with self._transaction() as cursor:
-            record = _chosen(self._versions(cursor, model), version)
+            for record in named(self._records(cursor), old["model"]):
+                if all(record[name] == old[name] for name in ("model_version", "checksum")):
+                    self._remove(cursor, [record])
+                    standing = {name: record[name] for name in ("is_current", "was_current")}
+                    self._add(cursor, new | standing, contents)
+
+    def restore(self, model: str, version: int, after: "Stored | None" = None) -> Record:
+        """Makes a version current. If fp_drop took it, it comes back, with the others that were dropped."""
+        key = (self.database, model.casefold())
+        dropped = {record["model_version"]: (record, held) for record, held in self._dropped.get(key, [])}
+        kept = {record["model_version"] for record in named(self.records(), model)}
+        if version in kept or not dropped:
+            self.load(model, version)  # a damaged version is refused
+            dropped = {}
+        with self._transaction() as cursor:
+            present = named(self._records(cursor), model)
+            _require_current(present, after)
+            spelling = {"model": present[0]["model"]} if present else {}
+            for number in sorted(dropped.keys() - {record["model_version"] for record in present}):
+                self._add(cursor, dropped[number][0] | spelling, dropped[number][1])
+            record = chosen(self._versions(cursor, model), version)
             self._make_current(cursor, record)
-        return {**record, "is_current": True}
+        if dropped:
+            self._dropped.pop(key, None)
+        return {**record, "is_current": True, "was_current": True}
 
     def drop(self, model: str) -> list[Record]:
+        """The versions stay in memory, for `restore`, since the caller's ROLLBACK cannot undo this."""
         with self._transaction() as cursor:
-            self._remove(cursor, versions := self._versions(cursor, model))
+            versions = self._versions(cursor, model)
+            held: list[tuple[Record, Tables]] = []
+            for record in versions:
+                read = partial(tables.read, cursor, self.database, record)
+                with suppress(ModelError):  # a damaged version must not stand in the way
+                    names = tables.names(cursor, self.database, record)
+                    held.append((record, {name: read(name) for name in names}))
+            self._remove(cursor, versions)
+        self._dropped[self.database, model.casefold()] = held
         return versions
 
     def require_writable(self) -> None:
@@ -134,52 +168,48 @@ class Store:
     def _catalogue(self) -> str:
         return quote(self.database, "fp", "models")
 
-    def _table(self, record: Record, name: str) -> str:
-        return quote(self.database, "fp", f"{record['model']}/{record['model_version']}/{name}")
-
     @contextmanager
     def _transaction(self) -> Iterator[Cursor]:
         """Closing the cursor rolls back whatever is not committed."""
         self.require_writable()
         with _writing, self._cursor() as cursor:
             try:
-                stamp = (self._stamp(self.database)[:16] or secrets.token_hex(8)) + secrets.token_hex(8)
-                columns = ", ".join(f"{quote(name)} {kind}" for name, kind in CATALOGUE.items())
-                cursor.execute(f"""
-                    BEGIN;
-                    CREATE SCHEMA IF NOT EXISTS {quote(self.database, "fp")};
-                    CREATE TABLE IF NOT EXISTS {self._catalogue} ({columns});
-                    CREATE OR REPLACE MACRO {quote(self.database, "main", "__fp_home")}() AS '{stamp}'""")
-                present = cursor.sql(f"FROM {self._catalogue}").columns
-                for name in (name for name in ADDED_IN_FORMAT_2 if name not in present):
-                    cursor.execute(
-                        f"ALTER TABLE {self._catalogue} ADD COLUMN {quote(name)} {CATALOGUE[name]}"
-                    )
+                self._reclaim_space(cursor)
+                cursor.begin()
+                self._prepare_catalogue(cursor)
                 yield cursor
+                cursor.execute(home.marking_sql(cursor, self.database, self._records(cursor)))
+                before_commit()
                 cursor.commit()
             except (duckdb.TransactionException, duckdb.IOException, duckdb.OutOfMemoryException) as error:
                 cause = str(error).splitlines()[0]
                 raise StorageError(f"nothing was stored, and earlier models are whole. {cause}") from None
 
-    def _stamp(self, database: str) -> str:
-        """Tells a database from others that are attached: half is for good, half is new at each write."""
-        with self._cursor(snapshot=True) as cursor:
-            if database not in _databases_with_models(cursor):
-                return ""
-            try:
-                [(stamp,)] = cursor.execute(f"SELECT {quote(database, 'main', '__fp_home')}()").fetchall()
-            except (duckdb.CatalogException, duckdb.BinderException):
-                return ""
-        return stamp if isinstance(stamp, str) and stamp.isalnum() else ""
+    def _reclaim_space(self, cursor: Cursor) -> None:
+        if _written[self.database] >= CHECKPOINT_BYTES:
+            with suppress(duckdb.TransactionException):  # another transaction is writing: next time, then
+                cursor.execute(f"CHECKPOINT {quote(self.database)}")
+                del _written[self.database]
+
+    def _prepare_catalogue(self, cursor: Cursor) -> None:
+        """Makes the catalogue, or gives an older one the columns that it lacks."""
+        columns = {name: f"{quote(name)} {kind}" for name, kind in CATALOGUE.items()}
+        cursor.execute(f"""
+            CREATE SCHEMA IF NOT EXISTS {quote(self.database, "fp")};
+            CREATE TABLE IF NOT EXISTS {self._catalogue} ({", ".join(columns.values())})""")
+        if (present := cursor.sql(f"FROM {self._catalogue}").columns) != list(columns):
+            records = self._records(cursor)  # refuses a table that is not fpduck's
+            if set(columns) - set(present):
+                cursor.execute(f"CREATE OR REPLACE TABLE {self._catalogue} ({', '.join(columns.values())})")
+                for record in records:
+                    self._add(cursor, record, {})
 
     def _records(self, cursor: Cursor, model: str = "") -> list[Record]:
         try:
             cursor.execute(f"SELECT * REPLACE (fitted_at::VARCHAR AS fitted_at) FROM {self._catalogue}")
             names = [name for name, *_ in cursor.description]
-            found = [
-                {**dict.fromkeys(ADDED_IN_FORMAT_2), **dict(zip(names, row))} for row in cursor.fetchall()
-            ]
-            records = [{name: record[name] for name in CATALOGUE} for record in found]
+            records = [completed(dict(zip(names, row))) for row in cursor.fetchall()]
+            records = [{name: record[name] for name in CATALOGUE} for record in records]
         except duckdb.CatalogException:
             return []
         except (duckdb.BinderException, KeyError):
@@ -191,62 +221,48 @@ class Store:
 
     def _versions(self, cursor: Cursor, model: str) -> list[Record]:
         records = self._records(cursor, model)
-        if versions := _named(records, model):
+        if versions := named(records, model):
             return versions
         remedy = nearest(model, [old["model"] for old in records]) if records else "Make one with fp_fit."
-        raise ModelError(f"there is no model '{model}' in the database '{self.database}'. {remedy}")
-
-    def _read(self, cursor: Cursor, record: Record, name: str) -> pa.Table:
-        try:
-            table = cursor.sql(f"FROM {self._table(record, name)}").to_arrow_table()
-            order = to_numpy(table[ORDER])
-        except (duckdb.CatalogException, KeyError):
-            raise damaged(record["model"], f"its table '{name}' is missing") from None
-        table = table.drop_columns(ORDER)
-        return table if (order[1:] > order[:-1]).all() else table.take(to_arrow(np.argsort(order)))
+        if dropped := self._dropped.get((self.database, model.casefold())):
+            last = max(dropped, key=lambda held: (held[0]["is_current"], held[0]["model_version"]))[0]
+            remedy = (
+                f"It was dropped: CALL fp_restore({literal(model)}, {last['model_version']}) undoes that."
+            )
+        raise UnknownModel(f"there is no model '{model}' in the database '{self.database}'. {remedy}")
 
     def _read_later(self, record: Record, name: str) -> pa.Table:
         with self._cursor(snapshot=True) as cursor:
-            return self._read(cursor, record, name)
+            return tables.read(cursor, self.database, record, name)
+
+    def _add(self, cursor: Cursor, record: Record, contents: Tables) -> None:
+        tables.write(cursor, self.database, record, contents)
+        _written[self.database] += sum(table.nbytes for table in contents.values())
+        names, values = (
+            ", ".join(map(quote, CATALOGUE)),
+            ", ".join(literal(record[name]) for name in CATALOGUE),
+        )
+        cursor.execute(f"INSERT INTO {self._catalogue} ({names}) VALUES ({values})")
 
     def _make_current(self, cursor: Cursor, record: Record) -> None:
-        cursor.execute(
-            f"UPDATE {self._catalogue} SET is_current = model_version = {record['model_version']} "
-            f"WHERE model = {literal(record['model'])}"
-        )
+        is_it = f"model_version = {record['model_version']}"
+        cursor.execute(f"""
+            UPDATE {self._catalogue} SET is_current = {is_it}, was_current = was_current OR {is_it}
+            WHERE {_of_model(record)}""")
 
     def _remove(self, cursor: Cursor, records: list[Record]) -> None:
         for record in records:
-            model, version = record["model"], record["model_version"]
-            prefix = f"{model}/{version}/"
-            tables = cursor.execute(f"""
-                SELECT table_name FROM duckdb_tables() WHERE database_name = {literal(self.database)}
-                AND schema_name = 'fp' AND starts_with(table_name, {literal(prefix)})""").fetchall()
-            for (table,) in tables:
-                if "/" not in (name := table.removeprefix(prefix)):  # else it is another model's
-                    cursor.execute(f"DROP TABLE {self._table(record, name)}")
-            cursor.execute(
-                f"DELETE FROM {self._catalogue} WHERE model = {literal(model)} AND model_version = {version}"
-            )
+            tables.drop(cursor, self.database, record)
+            version = f"model_version = {record['model_version']}"
+            cursor.execute(f"DELETE FROM {self._catalogue} WHERE {_of_model(record)} AND {version}")
 
 
-def _databases_with_models(cursor: Cursor) -> list[str]:
-    query = "SELECT database_name FROM duckdb_schemas() WHERE schema_name = 'fp'"
-    return [name for (name,) in cursor.execute(query).fetchall()]
+def _of_model(record: Record) -> str:
+    """Compares bytes, since a default collation may take 'é' for 'e'."""
+    return f"encode(model) = encode({literal(record['model'])})"
 
 
-def _named(records: list[Record], model: str) -> list[Record]:
-    return [record for record in records if str(record["model"]).casefold() == model.casefold()]
-
-
-def _chosen(versions: list[Record], version: int | None) -> Record:
-    model = versions[0]["model"]
-    if version is None:
-        if len(current := [record for record in versions if record["is_current"]]) != 1:
-            raise damaged(model, "it has no one current version")
-        return current[0]
-    for record in versions:
-        if record["model_version"] == version:
-            return record
-    kept = ", ".join(str(record["model_version"]) for record in versions)
-    raise ModelError(f"the model '{model}' has no version {version}. It has {kept}.")
+def _require_current(versions: list[Record], expected: "Stored | None") -> None:
+    current = [(record["model_version"], record["fitted_at"]) for record in versions if record["is_current"]]
+    if expected and current != [(expected.version, expected.record["fitted_at"])]:
+        raise ModelError(f"the model '{expected.name}' changed during this call. Run it again.")

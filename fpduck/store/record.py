@@ -4,7 +4,7 @@ from typing import Any
 
 from fpduck.core.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = dict[str, Any]
 
 _FITTED = {
@@ -22,19 +22,50 @@ _FITTED = {
     "majority_accuracy": "DOUBLE",
     "notes": "VARCHAR",
 }
-ADDED_IN_FORMAT_2 = {
+_ADDED_IN_FORMAT_2 = {
     **dict.fromkeys(["target", "time", "split_by"], "VARCHAR"),
     **dict.fromkeys(["cv_skill", "forward_skill", "cv_rmse", "baseline_rmse"], "DOUBLE"),
 }
 _STORED = {"fitted_at": "TIMESTAMP", "format_version": "INTEGER", "is_current": "BOOLEAN"}
 
-SUMMARY = {**_FITTED, **ADDED_IN_FORMAT_2}  # what a fit reports
-LISTING = {**_FITTED, **_STORED, **ADDED_IN_FORMAT_2}  # what fp_history shows
+SUMMARY = {**_FITTED, **_ADDED_IN_FORMAT_2}  # what a fit reports
+LISTING = {**_FITTED, **_STORED, **_ADDED_IN_FORMAT_2, "was_current": "BOOLEAN"}  # what fp_history shows
 CATALOGUE = {**LISTING, "settings": "VARCHAR", "checksum": "VARCHAR"}
 
 
 def as_columns(records: list[Record], columns: dict[str, str]) -> dict[str, list[Any]]:
     return {name: [record.get(name) for record in records] for name in columns}
+
+
+def completed(record: Record) -> Record:
+    """With the columns that format 1 lacks. In that, each version was current when it was new."""
+    return {
+        **dict.fromkeys(_ADDED_IN_FORMAT_2),
+        **record,
+        "was_current": record.get("was_current") is not False,
+    }
+
+
+def named(records: list[Record], model: str) -> list[Record]:
+    return [record for record in records if str(record["model"]).casefold() == model.casefold()]
+
+
+def chosen(versions: list[Record], version: int | None) -> Record:
+    """That version of one model, or else the current one."""
+    model = versions[0]["model"]
+    if version is None:
+        if len(current := [record for record in versions if record["is_current"]]) == 1:
+            return current[0]
+        if all(record["was_current"] is False for record in versions):
+            raise ModelError(
+                f"no version of the model '{model}' is promoted yet. Use fp_promote or fp_restore."
+            )
+        raise damaged(model, "it has no one current version")
+    for record in versions:
+        if record["model_version"] == version:
+            return record
+    kept = ", ".join(str(record["model_version"]) for record in versions)
+    raise ModelError(f"the model '{model}' has no version {version}. It has {kept}.")
 
 
 def damaged(model: str, cause: str) -> ModelError:

@@ -25,14 +25,15 @@ def sealed(summary: Record, roles: Roles, label_type: str, options: Options, tab
 
     `summary` has the columns of SUMMARY that apply, and `uses_time` if scoring needs the time column.
     """
-    checksums = {name: checksum(table) for name, table in tables.items()}
     settings = json.dumps(
         {
             "roles": asdict(roles),
             "label_type": label_type,
+            "classes": tables["data_classes"]["class"].to_pylist(),
             "options": options,
-            "tables": checksums,
             "uses_time": bool(summary.get("uses_time")),
+            "columns": {name: {c.name: str(c.type) for c in table.schema} for name, table in tables.items()},
+            "tables": {name: checksum(table) for name, table in tables.items()},
         }
     )
     seal = _seal(summary["method"], settings)
@@ -65,7 +66,9 @@ def _seal(method: str, settings: str) -> str:
 class CheckedTables(Mapping[str, pa.Table]):
     """Reads and verifies each table when it is first asked for."""
 
-    def __init__(self, model: str, checksums: Mapping[str, str], read: Callable[[str], pa.Table]) -> None:
+    def __init__(
+        self, model: str, checksums: Mapping[str, str | None], read: Callable[[str], pa.Table]
+    ) -> None:
         self.read = read
         self._model, self._checksums = model, checksums
         self._tables: dict[str, pa.Table] = {}
@@ -75,7 +78,7 @@ class CheckedTables(Mapping[str, pa.Table]):
             return self._tables[name]
         expected, table = self._checksums[name], self.read(name)
         try:
-            intact = checksum(table) == expected
+            intact = expected is None or checksum(table) == expected
         except (ValueError, TypeError, pa.ArrowException):
             intact = False
         if not intact:
@@ -95,7 +98,7 @@ class CheckedTables(Mapping[str, pa.Table]):
 
 
 class Stored:
-    def __init__(self, record: Record, read: Callable[[str], pa.Table]) -> None:
+    def __init__(self, record: Record, read: Callable[[str], pa.Table], verified: bool = True) -> None:
         self.record = record
         self.name: str = record["model"]
         self.version: int = record["model_version"]
@@ -112,8 +115,12 @@ class Stored:
         self.label_type: str = settings["label_type"]
         self.uses_time: bool = settings.get("uses_time", False)
         self.method = method_named(record["method"])
-        self.options: dict[str, Any] = settings["options"]
-        self.tables = CheckedTables(self.name, settings["tables"], read)
+        defaults = {name: option.default for name, option in self.method.options.items()}
+        self.options: dict[str, Any] = defaults | settings["options"]
+        # The evidence method has changed since format 1: `calls.upgrade` fits such a model anew.
+        self.is_outdated = verified and (record["format_version"], record["method"]) == (1, "evidence")
+        checksums = settings["tables"] if verified else dict.fromkeys(settings["tables"])
+        self.tables = CheckedTables(self.name, checksums, read)
         for name in self.tables:
             if name not in data_tables.BULKY:
                 self.tables[name]
