@@ -2,9 +2,24 @@
 
 import numpy as np
 
-from fpduck.cells.kernels import HIGH, LOW, MISSING, PRODUCTS, SHIFT, add_rows, by_cell, finish, permute
+from fpduck.cells.kernels import (
+    HIGH,
+    LOW,
+    MISSING,
+    PRODUCTS,
+    SHIFT,
+    add_gaps,
+    add_rows,
+    by_cell,
+    finish,
+    permute,
+)
 from fpduck.cells.moments import Gaps, Moments
 from fpduck.core.arrays import Array, frozen
+from fpduck.core.limits import require_memory
+from fpduck.core.threads import MAX_THREADS, parallel_map
+
+PARALLEL_VALUES = 2**18  # fewer are not worth starting threads for
 
 
 class Accumulator:
@@ -15,24 +30,39 @@ class Accumulator:
         self.sums.append(np.zeros((0, features * (features + 1) // 2)))
         self.gap_slot = np.zeros(0, np.int64)  # one more than the cell's place in `gaps`
         self.gaps = np.zeros((0, 2, features, features))
-        self.gaps_used = 0
 
     def size(self, cells: int) -> int:
-        """Bytes for that many cells, if as many of them have gaps as so far."""
-        ragged = self.gaps_used / max(len(self.n), 1)
-        return int(8 * cells * (2 + sum(part.shape[1] for part in self.sums) + ragged * 2 * self.features**2))
+        """Bytes for that many cells, without their gaps."""
+        return 8 * cells * (2 + sum(part.shape[1] for part in self.sums))
 
-    def add(self, cell: Array, cells: int, x: Array, weight: Array | None) -> None:
-        """Adds rows (n, d) to the cells (n,), all below `cells`, or -1 for none. No weight is one copy."""
-        self._resize(max(cells, len(self.n)))
-        rows = *by_cell(cell, len(self.n)), frozen(x), frozen(np.zeros(0) if weight is None else weight)
-        done = 0
-        while done < len(self.n):
-            if self.gaps_used == len(self.gaps):
-                self.gaps = resized(self.gaps, self.gaps_used * 5 // 4 + 8)
-            done, self.gaps_used = add_rows(
-                *rows, done, self.n, tuple(self.sums), self.gap_slot, self.gaps, self.gaps_used
-            )
+    def require_memory(self, cells: int, ragged: int = 0) -> None:
+        size = self.size(cells) + 16 * max(ragged, len(self.gaps)) * self.features**2
+        what = f"{cells:,} cells of {self.features} features"
+        require_memory(size, what, "Use fewer features or factors, or larger bags.")
+
+    def add(
+        self, cell: Array, cells: int, x: Array, weight: Array | None, sizes: Array | None = None
+    ) -> None:
+        """Adds rows (n, d) to the cells (n,), all below `cells`, or -1 for none. No weight is one copy.
+
+        The last rows may come with the cells' final `sizes`. Then they have all cores to themselves.
+        """
+        self._resize(cells := max(cells, len(self.n)))
+        (order, bounds), lacks = by_cell(cell, cells), np.zeros(cells, bool)
+        rows = frozen(x), frozen(np.zeros(0) if weight is None else weight)
+
+        def add_part(at: int) -> None:
+            part = slice(at * cells // MAX_THREADS, (at + 1) * cells // MAX_THREADS)
+            sums = tuple(values[part] for values in self.sums)
+            add_rows(order, bounds[part.start :], *rows, self.n[part], sums, lacks[part])
+
+        parallel_map(add_part, range(MAX_THREADS), worthwhile=sizes is not None and x.size > PARALLEL_VALUES)
+        if len(ragged := np.flatnonzero(lacks if sizes is None else lacks & (sizes > 1))):
+            new = ragged[self.gap_slot[ragged] == 0]
+            self.gap_slot[new] = len(self.gaps) + 1 + np.arange(len(new))
+            self.require_memory(cells, len(self.gaps) + len(new))
+            self.gaps = resized(self.gaps, len(self.gaps) + len(new))
+            add_gaps(order, bounds, *rows, ragged, self.sums[SHIFT], self.gap_slot, self.gaps)
 
     def select(self, cells: Array, count: int) -> None:
         """Keeps these of `count` cells, in this order."""
@@ -60,7 +90,7 @@ class Accumulator:
 def moments_of(cell: Array, x: Array, weight: Array | None, cells: int) -> Moments:
     """Moments of rows that are in memory."""
     accumulator = Accumulator(x.shape[1])
-    accumulator.add(cell, cells, x, weight)
+    accumulator.add(cell, cells, x, weight, np.bincount(cell, minlength=cells))
     return accumulator.finish(cells)
 
 

@@ -59,37 +59,34 @@ def permute(values: Array, order: Array) -> None:
 
 @njit(cache=True, nogil=True)
 def add_rows(
-    order: Array,
-    bounds: Array,
-    x: Array,
-    weight: Array,
-    first: int,
-    n: Array,
-    state: Sums,
-    gap_slot: Array,
-    gaps: Array,
-    used: int,
-) -> tuple[int, int]:
-    """Adds the rows of the cells from `first` on. Stops, at the cell that it returns, when `gaps` is full."""
+    order: Array, bounds: Array, x: Array, weight: Array, n: Array, state: Sums, lacks: Array
+) -> None:
+    """Adds each cell's rows, as `by_cell` gives them. Marks the cells where some value is missing."""
     d = x.shape[1]
     width = (d + LANES - 1) // LANES * LANES
     block, weighted, w = np.zeros((BLOCK, width)), np.zeros((BLOCK, width)), np.ones(BLOCK)
-    found, tile, lacking = np.zeros((PRODUCTS, width)), np.empty((4, LANES)), np.empty(d, np.int64)
-    for c in range(first, len(n)):
-        if gap_slot[c] == 0 and used == len(gaps):
-            return c, used
+    found, tile = np.zeros((PRODUCTS, width)), np.empty((4, LANES))
+    for c in range(len(n)):
         for start in range(bounds[c], bounds[c + 1], BLOCK):
             m = min(BLOCK, bounds[c + 1] - start)
             _gather(x, weight, order, start, m, block, w)
-            complete = _add_features(n, state, c, d, m, block, w, weighted, found)
-            if n[c] > 1:  # a cell's first row is its shift
+            if m == 1 and n[c] == 0:
+                lacks[c] |= not _start_cell(n, state, c, d, block, w)
+            else:
+                lacks[c] |= not _add_features(n, state, c, d, m, block, w, weighted, found)
                 _add_products(state[PRODUCTS], c, d, m, block, weighted, tile)
-            if not complete:
-                if gap_slot[c] == 0:
-                    used += 1
-                    gap_slot[c] = used
-                _add_gaps(gaps, gap_slot[c] - 1, x, order, start, m, weighted, w, lacking)
-    return len(n), used
+
+
+@inlined
+def _start_cell(n: Array, state: Sums, c: int, d: int, block: Array, w: Array) -> bool:
+    """A first row is the shift and adds to no sum. In many tables most cells have no other."""
+    n[c], complete = w[0], True
+    for i in range(d):
+        if block[0, i] ** 2 < LARGEST_SQUARE:
+            state[SHIFT][c, i] = state[LOW][c, i] = state[HIGH][c, i] = block[0, i]
+        else:
+            state[MISSING][c, i], complete = w[0], False
+    return complete
 
 
 @inlined
@@ -182,20 +179,35 @@ def _add_products(
                         products[c, np.uint64(line + b)] += tile[np.uint64(a - i), np.uint64(b - j)]
 
 
-@inlined
-def _add_gaps(
-    gaps: Array, g: int, x: Array, order: Array, start: int, m: int, weighted: Array, w: Array, lacking: Array
+@njit(cache=True, nogil=True)
+def add_gaps(
+    order: Array,
+    bounds: Array,
+    x: Array,
+    weight: Array,
+    cells: Array,
+    shift: Array,
+    gap_slot: Array,
+    gaps: Array,
 ) -> None:
-    for r in range(m):
-        count = 0
-        for j in range(x.shape[1]):
-            lacking[count] = j
-            count += not x[order[start + r], j] ** 2 < LARGEST_SQUARE
-        for at in range(count):
-            for i in range(x.shape[1]):
-                gaps[g, LOST, lacking[at], i] += weighted[r, i]
-            for other in range(count):
-                gaps[g, BOTH, lacking[at], lacking[other]] += w[r]
+    """For these cells, adds what the rows that lack a feature hold of the others."""
+    d = x.shape[1]
+    lacking, shifted = np.empty(d, np.int64), np.empty(d)
+    for c in cells:
+        g = gap_slot[c] - 1
+        for r in range(bounds[c], bounds[c + 1]):
+            row, count = order[r], 0
+            prefetch(x, order[min(r + AHEAD, len(order) - 1)] * d)
+            copies = weight[row] if len(weight) else 1.0
+            for j in range(d):
+                is_measured = x[row, j] ** 2 < LARGEST_SQUARE
+                lacking[count], shifted[j] = j, copies * (x[row, j] - shift[c, j]) if is_measured else 0.0
+                count += not is_measured
+            for at in range(count):
+                for i in range(d):
+                    gaps[g, LOST, lacking[at], i] += shifted[i]
+                for other in range(count):
+                    gaps[g, BOTH, lacking[at], lacking[other]] += copies
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -218,7 +230,7 @@ def finish(n: Array, state: Sums, gap_slot: Array, gaps: Array) -> tuple[Array, 
     for c in range(len(n)):
         for i in range(d):
             measured[c, i] = n[c] - measured[c, i]
-            offset[i] = total[c, i] / measured[c, i] if measured[c, i] > 0 else 0.0
+            offset[i] = total[c, i] / measured[c, i] if measured[c, i] > 1 else 0.0
             mean[c, i] += offset[i]
             if measured[c, i] == 0:
                 mean[c, i] = low[c, i] = high[c, i] = np.nan

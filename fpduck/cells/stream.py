@@ -103,10 +103,10 @@ class Collector:
         slot_at[place] = slot
         sums.select(slot_at, len(self._sizes))
         place_of = self._by_slot(slot, place)
+        sizes = np.bincount(place, self._sizes[slot], count)
         for batch in self._batches:
             slots, x, weight = batch.filled()
-            sums.add(place_of[slots], count, x, weight)
-            _require_room_for_cells(sums, count)
+            sums.add(place_of[slots], count, x, weight, sizes)
         if not self._keeps_rows:
             self._batches = []
         return merge(sums.finish(count), cell, cells) if must_merge else sums.finish(count)
@@ -167,12 +167,7 @@ class Collector:
 
     def _require_memory(self) -> None:
         if self._cells is not None:
-            _require_room_for_cells(self._cells, self._numbering.count)
+            self._cells.require_memory(self._numbering.count)
         if self._keeps_rows:
             held = self._rows * 8 * (self._layout.features + 2)
             require_memory(held, "this method's rows", "Use the method 'evidence', or fewer rows.")
-
-
-def _require_room_for_cells(sums: Accumulator, cells: int) -> None:
-    what = f"{cells:,} cells of {sums.features} features"
-    require_memory(sums.size(cells), what, "Use fewer features or factors, or larger bags.")
