@@ -51,6 +51,24 @@ def test_it_shows_what_random_folds_hide(con):
     assert mixed["accuracy"] > 0.9 and forward["accuracy"] < 0.1
 
 
+def test_a_model_that_fails_going_forward_says_so_first(con):
+    rows = daily(320).assign(multiplicity=1)  # which has a note of its own
+    rows["segment"] = rows["day"] // 40 % 2 == 0
+    rows["speed"], rows["waste"] = rows["day"] + rows["hour"] / 10, 0.0
+    summary = fit(con, rows, time="at", factors=[])
+    assert summary["cv_skill"] > 0.5 > 0 > summary["forward_skill"]
+    assert summary["notes"].startswith("clearly worse on later bags") and "multiplicity" in summary["notes"]
+
+
+def test_an_update_keeps_the_gap(con):
+    rows = daily(160)
+    rows["speed"] += np.random.default_rng(0).normal(0, 3, len(rows))
+    near, far = (fit(con, rows, time="at", gap=timedelta(days))["forward_skill"] for days in (0, 30))
+    fit(con, rows[rows["day"] < 150], time="at", gap=timedelta(30))
+    updated = rows_of(fpduck.update(con, "m", rows[rows["day"] >= 150]))[0]["forward_skill"]
+    assert updated == pytest.approx(far) and updated != pytest.approx(near)
+
+
 def test_moments_keep_their_type_and_gaps_take_any_form(con):
     con.execute("SET TimeZone = 'Asia/Tokyo'")
     con.from_df(daily(40)).create("t")

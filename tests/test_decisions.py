@@ -99,6 +99,30 @@ def test_the_short_explanation_sums_the_long_one(con, monkeypatch):
     assert fpduck.explain(con, "m", con.from_df(NEW).filter("false"), per="feature").fetchall() == []
 
 
+@pytest.mark.parametrize("method", ["evidence", "fpm"])
+def test_the_supports_of_positive_are_for_that_class(con, method):
+    fit(con, plants(classes="AB"), method)
+    new = plants(8, seed=1, classes="AB")
+    a, b = (
+        fpduck.explain(con, "m", new, positive=name).df().groupby("plant")["support"].sum() for name in "AB"
+    )
+    assert (a > 0).tolist() == [True, False] * 4 and b.tolist() == pytest.approx((-a).tolist())
+
+
+def test_an_anomaly_shows_its_value_and_the_typical_one(con):
+    fit(con, TRAIN)
+    new = NEW.assign(waste=NEW["waste"] + 9 * ((NEW["plant"] == "P102") & (NEW["machine"] == "press")))
+    worst = rows_of(fpduck.anomalies(con, "m", new).order("score DESC"))[0]
+    assert [worst[name] for name in ("plant", "feature", "summary")] == ["P102", "waste", "mean"]
+    assert (worst["value"], worst["typical"]) == pytest.approx((29, 19.5), abs=1.5)
+
+
+def test_a_useful_model_of_a_rare_class_is_not_called_no_better(con):
+    summary = fit(con, rare(0, 1500))
+    assert summary["cv_accuracy"] < summary["majority_accuracy"] + 0.005
+    assert summary["cv_skill"] > 0.05 and summary["notes"] == ""
+
+
 def test_a_model_is_judged_by_skill_where_that_is_known(con):
     data = fpduck.api.read(con, rare(0), **ROLES)
     as_majority = HeldOutAccuracy(0.95, 0.95, 600, False)

@@ -55,7 +55,7 @@ def test_a_forest_withholds_readings_that_belong_to_other_conditions(con):
     assert outcomes(con, NEW.assign(speed=240 - NEW["speed"])) == {(False, "unusual")}
 
 
-@pytest.mark.parametrize("method", ["forest", "pareto", "paper"])
+@pytest.mark.parametrize("method", ["evidence", "forest", "pareto", "paper"])
 def test_cv_accuracy_counts_withheld_bags_as_cross_validation_does(con, method):
     rows = plants(120, 12, classes="AB")
     rows["speed"] += 10.0 * (rows["segment"] == "A")

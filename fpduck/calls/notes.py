@@ -20,7 +20,7 @@ LEAK_SHARE = (
 Z_95 = 1.645  # one-sided
 CLEAR_EVIDENCE = np.log(20)  # chance reaches this held-out log likelihood ratio at most 1 time in 20
 NO_GAIN = ("no better", "not clearly better")  # how such a note starts
-WORSE_FORWARD = "forward_skill"  # and how a method starts the note that leads all others
+WORSE_FORWARD = "clearly worse on later bags"  # how a method starts the note that leads all others
 
 
 @dataclass(frozen=True)
