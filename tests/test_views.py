@@ -71,6 +71,10 @@ def test_the_rule_as_views_gives_the_methods_verdicts_and_follows_its_tables(tmp
         con.execute("INSERT INTO unlabelled SELECT * EXCLUDE (label), 'south' FROM fp_simulate(bags := 20)")
         fpduck.fit(con, "m", "training", **roles, method="paper", options=settings)
         expected = fpduck.predict(con, "m", "unlabelled").select("bag, prediction").fetchall()
+        con.execute(f"EXPORT DATABASE '{tmp_path / 'backup'}'")
+    with fpduck.connect() as con:
+        con.execute(f"IMPORT DATABASE '{tmp_path / 'backup'}'")
+        assert len(con.table("rule.verdicts")) == 20
     with fpduck.connect() as con:
         con.execute(f"CREATE TABLE training AS SELECT 1; ATTACH '{tmp_path / 'first.duckdb'}' AS other")
         assert (

@@ -45,7 +45,6 @@ def views(request: Request) -> Plan:
             try:
                 cursor.execute(f"USE {quote(database, 'main')}; BEGIN")
                 cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(database, schema)}")
-                cursor.execute(f"USE {quote(database, schema)}")  # the rule's views read one another
                 for name, query in queries.items():
                     view = quote(database, schema, name)
                     cursor.execute(f"CREATE OR REPLACE VIEW {view} AS {query}")

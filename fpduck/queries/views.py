@@ -58,12 +58,15 @@ def rule_views(training: str, unlabelled: str, roles: Roles, n_pcs: int, tau: fl
             FROM fp_counted('given')"""
 
     bag = f"{{{key}}}" if len(roles.bag) > 1 else quote(*roles.bag)
-    return {
+    steps = {
         "training": prepared(f"{quote(str(roles.label))} AS label", training),
         "unlabelled": prepared(f"{bag} AS bag", unlabelled),
         **dict(re.findall(r"^CREATE .*? VIEW (\w+) AS\n(.*?);$", sql_file("classify.sql"), re.M | re.S)),
         "settings": f"SELECT {n_pcs} AS n_pcs, {literal(float(tau))} AS tau",
     }
+    # Each repeats the steps before it: IMPORT DATABASE can fail on views that read one another.
+    chain = [f"{name} AS ({query})" for name, query in steps.items()]
+    return {name: f"WITH {', '.join(chain[: at + 1])} FROM {name}" for at, name in enumerate(steps)}
 
 
 def _shown(name: str, roles: Roles) -> str:
