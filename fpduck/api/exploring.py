@@ -201,3 +201,29 @@ def simulate(
     from fpduck.calls.simulate import simulation_sql
 
     return con.sql(simulation_sql(arguments))
+
+
+@call(
+    planner=None,
+    arguments={
+        "output": "Which of the fleet's tables: 'readings' or 'failures'.",
+        "engines": "How many engines.",
+        "days": "How many days, from 1 January 2020. The default ends on 1 June 2021.",
+        "seed": "Another seed gives another fleet.",
+    },
+    rows="engine and day, or per failure",
+    columns=[
+        "engine: 'E001', 'E002', …",
+        "day: A date. The failures have these two columns only.",
+        "regime: 'idle', 'cruise' or 'climb'. It moves every sensor far more than wear does.",
+        "exhaust_temp: In °C. It rises with wear.",
+        "vibration: In mm/s. So does this.",
+        "oil_pressure: In kPa.",
+        "fuel_flow: In kg/h.",
+    ],
+    example="FROM fp_simulate_fleet('readings', engines := 2, days := 3);",
+)
+def simulate_fleet(
+    con: Connection, output: str = "readings", *, engines: int = 80, days: int = 518, seed: int = 0
+) -> Relation:
+    """Makes up a fleet's daily readings, or its failures, to try things on."""

@@ -48,7 +48,7 @@ def backtest(request: Request) -> Plan:
         assert reading.data.series is not None
         return {
             **_lines(with_gap(choice, length), reading, splits, outcome),
-            "moment": _as_type(reading.data.series.end[splits.tested], moment_type),
+            "moment": moments_as(reading.data.series.end[splits.tested], moment_type),
             "gap": np.full(len(splits.tested), splits.gap),
         }
 
@@ -118,7 +118,7 @@ def _moment_type(scan: Scan) -> str:
     )
 
 
-def _as_type(moment: Array, sql_type: str) -> Column:
+def moments_as(moment: Array, sql_type: str) -> Column:
     if is_number(sql_type):
         return moment
     instants = np.rint(moment * MICROSECONDS).astype(np.int64).view("datetime64[us]")

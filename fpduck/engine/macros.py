@@ -7,7 +7,7 @@ from fpduck.core.errors import PREFIX
 from fpduck.core.sql import literal, quote, sql_file
 from fpduck.files.paths import ENDINGS
 
-FILES = ("algebra.sql", "windows.sql", "thresholds.sql", "calls.sql")
+FILES = ("algebra.sql", "windows.sql", "thresholds.sql", "fleet.sql", "calls.sql")
 # People try these in SQL. Each takes the arguments that they would try, so that the refusal is reached.
 NOT_IN_SQL = {
     "report": "source, bag, label, target, time, factors, features, ignore, split_by, title, out",

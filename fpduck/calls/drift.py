@@ -1,0 +1,91 @@
+"""fp_drift."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fpduck.calls.request import Plan, Request, Result
+from fpduck.calls.scoring import scoring_scan
+from fpduck.calls.validate import moments_as
+from fpduck.cells.data import Data
+from fpduck.core.arrays import Array, take, to_arrow, to_numpy
+from fpduck.core.codes import rank
+from fpduck.core.errors import ModelError
+from fpduck.core.progress import track
+from fpduck.queries.answer import without_clashes
+from fpduck.schema.kinds import find, find_one, is_instant, lookup
+from fpduck.schema.levels import encode
+from fpduck.schema.reading import SEPARATOR, Reading
+from fpduck.schema.roles import checked
+from fpduck.stats.drift import drifts
+from fpduck.store.stored import Stored
+
+
+def drift(request: Request) -> Plan:
+    stored, columns = request.model(), request.columns
+    if not stored.roles.features:
+        raise ModelError(f"the model '{stored.name}' has no features that could drift. Fit one with some.")
+    scan, per = scoring_scan(request, stored), find(request.value("per"), columns, "per")
+    label = lookup(stored.roles.label or "", columns)  # read as a kept column, so that it may be NULL
+    # A column of `per` that varies within a bag cuts it into pieces.
+    added = tuple(name for name in per if name not in map(scan.column, stored.roles.bag))
+    roles = replace(
+        scan.roles,
+        bag=(*stored.roles.bag, *added),
+        split_by=stored.roles.split_by,
+        time=find_one(request.value("time"), columns, "time") or scan.roles.time,
+        keep=tuple(dict.fromkeys([*per, *filter(None, [label])])),
+    )
+    scan = checked(replace(scan, roles=roles, needs=("cells",)))
+    own = {
+        "feature": "VARCHAR",
+        "bags": "BIGINT",
+        **dict.fromkeys(["shift", "spread_ratio", "p_value"], "DOUBLE"),
+    }
+    if roles.time:
+        time_type = scan.type_of(roles.time)
+        own |= {"since": time_type if is_instant(time_type) else "DOUBLE", "shift_since": "DOUBLE"}
+    shown = dict(zip(per, without_clashes(per, list(own))))
+
+    def run(reading: Reading) -> Result:
+        if (new := reading.data).bags == 0:
+            return {}
+        old, features = stored.training(), stored.vocabulary.features
+        values = [encode(reading.kept[name], np.ones(new.bags), exact=True).codes for name in per]
+        part, example = rank(values, new.bags)
+        known = _classes(stored, reading.kept[label]) if label else np.full(new.bags, -1)
+        tests = drifts(old, new, _units(stored, old, new, len(added)), known, part)
+        found = [next(tests) for _ in track(features, "testing", "feature")]
+        order = np.array([features.index(name) for name in stored.roles.features])
+        result = {
+            name: np.column_stack([getattr(found[at], name) for at in order]).ravel()
+            for name in list(own)[1:]
+        }
+        if roles.time:
+            is_null = np.isnan(result["since"])
+            since = moments_as(np.nan_to_num(result["since"]), own["since"])
+            result["since"] = take(since, np.where(is_null, -1, np.arange(len(is_null))))
+        keys = {shown[name]: take(reading.kept[name], np.repeat(example, len(order))) for name in per}
+        return {**keys, "feature": take(features, np.tile(order, len(example))), **result}
+
+    return Plan({**{shown[name]: columns[name] for name in per}, **own}, run, scan)
+
+
+def _classes(stored: Stored, labels: pa.Array) -> Array:
+    """(b,) -1 for NULL, or for a class that training did not have."""
+    classes = stored.vocabulary.classes
+    codes = encode(labels, np.ones(len(labels)), exact=stored.options["exact_levels"], known=classes).codes
+    return np.where(codes < len(classes), codes, -1)
+
+
+def _units(stored: Stored, old: Data, new: Data, added: int) -> Array:
+    """For the training bags and then the new: related bags share a number, as do the pieces of one bag."""
+    if stored.roles.split_by:
+        return np.unique(np.append(old.cv_group, new.cv_group), return_inverse=True)[1]
+    key = new.key
+    if added:
+        key = pc.replace_substring_regex(key, f"({SEPARATOR}[^{SEPARATOR}]*){{{added}}}$", "")
+    keys = pa.concat_arrays([to_arrow(part).cast(pa.large_string()) for part in (old.key, key)])
+    return to_numpy(keys.dictionary_encode().indices).astype(np.int64)

@@ -1,0 +1,269 @@
+"""Whether each feature's level or spread differs from training, under the same conditions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from fpduck.cells.data import Data, Series
+from fpduck.core.arrays import Array
+from fpduck.core.codes import rank
+from fpduck.features.pooled import Pooled
+from fpduck.features.table import cell_statistics
+from fpduck.stats.class_mix import inferred_classes
+from fpduck.stats.two_sample import Contrast, Sample, contrast
+
+SIGNIFICANT = 0.01  # above this p-value, the date of a change would mostly be that of noise
+MATCHED_SHARE = 0.8  # of the training cells must share their levels with another bag, for exact matching
+SCALE_ROWS = 10  # a group with fewer rows cannot tell its own scale
+ROUNDING = 1e-12  # relative to the values, a smaller difference is none
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Of one feature, with one entry per part of the new bags."""
+
+    bags: Array
+    shift: Array
+    spread_ratio: Array
+    p_value: Array
+    since: Array  # in the units of `Series`
+    shift_since: Array
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The training cells, and then the new ones."""
+
+    statistics: Pooled
+    is_new: Array
+    group: Array  # the same conditions, and class
+    unmatched: Array  # (c, k) codes of the factors that have too many combinations for that
+    bag: Array
+    unit: Array
+    part: Array  # 0 in training
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The new bags' rows."""
+
+    series: Series
+    cell: Array  # index into `Cells`
+    time: Array
+    latest_first: Array  # the rows, part by part
+    edges: Array  # (parts + 1,) where each part begins in that order
+
+
+def drifts(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Iterator[Drift]:
+    """One per feature. `unit` is per training bag and then per new bag; `label` and `part` per new bag."""
+    with np.errstate(all="ignore"):
+        cells = _stacked(old, new, unit, label, part)
+    timeline = None if new.series is None else _timeline(new.series, cells, new.bag)
+    for feature in range(len(old.vocabulary.features)):
+        with np.errstate(all="ignore"):
+            found = _Feature(cells, feature, int(part.max()) + 1).drift(timeline)
+        yield found
+
+
+def _stacked(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Cells:
+    both = cell_statistics(old), cell_statistics(new)
+    codes, bag = np.concatenate([old.codes, new.codes]), np.append(old.bag, old.bags + new.bag)
+    is_new = bag >= old.bags
+    # Where combinations are too many to meet twice, the factors with the most levels are taken as additive.
+    matched = sorted(range(codes.shape[1]), key=lambda at: len(np.unique(old.codes[:, at])))
+    while True:
+        group = rank([codes[:, at] for at in matched], len(bag))[0]
+        if not matched or _is_shared(group[~is_new], old.bag)[group[~is_new]].mean() >= MATCHED_SHARE:
+            break
+        matched.pop()
+
+    classes: tuple[Array, Array] | None = (old.label, label)
+    if (label < 0).any():
+        classes = inferred_classes(
+            old, new, (both[0].mean, both[1].mean), (group[~is_new], group[is_new]), part
+        )
+    if classes is not None:
+        finer = rank([group, np.concatenate(classes)[bag]], len(bag))[0]
+        if _is_shared(finer[~is_new], old.bag)[finer[~is_new]].mean() >= MATCHED_SHARE:
+            group = finer
+
+    if len(np.unique(unit[: old.bags])) < 2:  # one unit cannot tell how units differ
+        unit = np.arange(len(unit))
+    place = np.arange(len(unit))
+    if old.series is not None:
+        place[np.argsort(old.series.end, kind="stable")] = np.arange(old.bags)
+    return Cells(
+        statistics=Pooled(*map(np.concatenate, zip(*both))),
+        is_new=is_new,
+        group=group,
+        unmatched=np.delete(codes, matched, axis=1),
+        bag=place[bag],
+        unit=unit[bag],
+        part=np.append(np.zeros(old.bags, np.int64), part)[bag],
+    )
+
+
+def _is_shared(group: Array, bag: Array, groups: int = 0) -> Array:
+    """(groups,) whether two bags or more have cells in it."""
+    return np.bincount(group[rank([group, bag], len(bag))[1]], minlength=groups) > 1
+
+
+class _Feature:
+    """One feature's comparable cells, as gaps from what training had under the same conditions."""
+
+    def __init__(self, cells: Cells, at: int, parts: int) -> None:
+        self.cells, self.at, self.parts = cells, at, parts
+        self.rows, self.mean, self.squares, low, high = (values[:, at] for values in cells.statistics[1:])
+        self.used = _comparable(cells, (self.rows > 0) & ~_is_wild(cells, low, high))
+        self.old, self.new = self.used & ~cells.is_new, self.used & cells.is_new
+        self.gap = _less_expected(cells, self.mean, self.old)
+        self.gap[np.abs(self.gap) < ROUNDING * np.abs(self.mean)] = 0
+        # Scales come from both samples. Those of training alone would give most weight to the groups that
+        # happened to be quiet there, which with heavy tails looks like drift.
+        moved = self._per_group(self.rows * self.gap, self.new) / self._per_group(self.rows, self.new)
+        scatter = self.squares + self.rows * (self.gap - np.where(cells.is_new, moved, 0)) ** 2
+        rows = self._per_group(self.rows, self.used)
+        variance = self._per_group(scatter, self.used) / (rows - 2)
+        varying = variance[self.new & (variance > 0)]
+        is_own = (rows >= SCALE_ROWS) & (variance > 0)
+        self.scale = np.sqrt(np.where(is_own, variance, varying.mean() if len(varying) else 1.0))
+        freedom = self._per_group(self.rows - 1, self.used)
+        self.within = self._per_group(self.squares, self.used) / freedom  # the variance of one cell's rows
+
+    def drift(self, timeline: Timeline | None) -> Drift:
+        cells, nothing = self.cells, np.full(self.parts, np.nan)
+        one_per_bag = np.unique(cells.bag[self.new], return_index=True)[1]
+        bags = np.bincount(cells.part[self.new][one_per_bag], minlength=self.parts)
+        if not bags.any():
+            return Drift(bags, nothing, nothing, nothing, nothing, nothing)
+        noise = np.nan_to_num(self.within) / self.scale**2 / self.rows
+        level = self._contrast(self.used, self.gap, self.scale, noise)
+        level_p = _p_value(level, level.difference, level.new_variance)
+        ratio, spread_p = self._spread_within_cells()
+        ratio = np.where(np.isnan(ratio), self._spread_of_all_rows(level.difference), ratio)
+        tests = 2 - np.isnan(spread_p)
+        p_value = -np.expm1(tests * np.log1p(-np.fmin(level_p, spread_p)))  # Šidák's, for the smaller of two
+        since = shift_since = nothing
+        if timeline is not None and (changed := p_value < SIGNIFICANT).any():
+            is_level = (level_p < SIGNIFICANT) | ~(spread_p < level_p)
+            since, shift_since = self._onsets(timeline, level, changed, is_level)
+        return Drift(bags, level.difference, np.sqrt(ratio), p_value, since, shift_since)
+
+    def _spread_within_cells(self) -> tuple[Array, Array]:
+        """Each part's ratio of variances, and its p-value."""
+        if not (used := _comparable(self.cells, self.used & (self.rows > 1) & (self.within > 0)))[
+            self.new
+        ].any():
+            return np.full(self.parts, np.nan), np.full(self.parts, np.nan)
+        relative = self.squares / (self.rows - 1) / self.within
+        noise = 2 / (self.rows - 1) * relative[used & self.old].mean() ** 2  # as for normal rows
+        spread = self._contrast(used, relative, np.ones(len(used)), noise)
+        before = np.bincount(self.cells.part[used & self.new], spread.weight * spread.expected, self.parts)
+        # The ratio's cube root is nearly normal (Wilson and Hilferty, 1931).
+        root = np.cbrt(ratio := np.maximum(1 + spread.difference / before, 0))
+        variance = spread.new_variance / np.where(spread.is_robust & (root * before > 0), root**4, 1)
+        p_value = _p_value(spread, np.where(before > 0, 3 * (root - 1) * before, spread.difference), variance)
+        return np.where(before > 0, ratio, np.nan), p_value
+
+    def _spread_of_all_rows(self, shift: Array) -> Array:
+        """For cells of one row. It is not tested."""
+        squares = (self.squares + self.rows * (self.gap - shift[self.cells.part]) ** 2) / self.scale**2
+        total, rows = (
+            np.bincount(self.cells.part[self.new], values[self.new], self.parts)
+            for values in (squares, self.rows)
+        )
+        before = self._old_variance()
+        return np.where((rows > 1) & (before > 0), total / (rows - 1) / before, np.nan)
+
+    def _old_variance(self) -> float:
+        """Of the training rows, in units of their scales."""
+        squares = ((self.squares + self.rows * self.gap**2) / self.scale**2)[self.old].sum()
+        return float(squares / (self.rows[self.old].sum() - len(np.unique(self.cells.group[self.old]))))
+
+    def _onsets(
+        self, timeline: Timeline, level: Contrast, changed: Array, is_level: Array
+    ) -> tuple[Array, Array]:
+        """Where a step in level, or else in spread, fits best (Hinkley, 1970); and the shift after it."""
+        expected, weight = np.zeros((2, len(self.rows)))
+        expected[self.new] = (self.mean - self.gap)[self.new] + level.expected
+        weight[self.new] = level.weight / self.rows[self.new]
+        series, since, shift = timeline.series, np.full(self.parts, np.nan), np.full(self.parts, np.nan)
+        usual = self._old_variance()
+        for part in np.flatnonzero(changed):
+            rows = timeline.latest_first[timeline.edges[part] : timeline.edges[part + 1]]
+            rows = rows[self.new[timeline.cell[rows]] & ~np.isnan(series.x[rows, self.at])]
+            if len(rows):
+                cell, time = timeline.cell[rows], timeline.time[rows]
+                share, scale = weight[cell] * series.weight[rows], self.scale[cell]
+                z = (series.x[rows, self.at] - expected[cell]) / scale
+                fit = np.cumsum(share * (z if is_level[part] else z**2 - usual)) ** 2 / np.cumsum(share)
+                after = slice(1 + np.argmax(np.where(np.append(np.diff(time) < 0, True), fit, -1)))
+                since[part], shift[part] = (
+                    time[after][-1],
+                    share[after] @ z[after] / (share / scale)[after].sum(),
+                )
+        return since, shift
+
+    def _per_group(self, values: Array, among: Array) -> Array:
+        """For each cell, the sum over its group."""
+        group = self.cells.group
+        return np.bincount(group[among], values[among], group.max() + 1)[group]
+
+    def _contrast(self, used: Array, value: Array, scale: Array, noise: Array) -> Contrast:
+        cells = self.cells
+        columns = (value, scale, noise, cells.group, cells.bag, cells.unit, cells.part)
+        old, new = (Sample(*(column[used & side] for column in columns)) for side in (self.old, self.new))
+        return contrast(old, new, self.parts)
+
+
+def _is_wild(cells: Cells, low: Array, high: Array) -> Array:
+    """Where a cell has a value ten times the usual range beyond it, among the like cells of its own sample.
+
+    The usual range leaves out a twentieth of the cells at each end, and at least one if there are five.
+    """
+    known = np.flatnonzero(~np.isnan(low))
+    peers = rank([cells.is_new[known], cells.part[known], cells.group[known]], len(known))[0]
+    size = np.bincount(peers)
+    trimmed = np.maximum(size // 20, size >= 5)
+    first = np.cumsum(size) - size
+    bottom = low[known][np.lexsort((low[known], peers))[first + trimmed]][peers]
+    top = high[known][np.lexsort((high[known], peers))[first + size - 1 - trimmed]][peers]
+    margin = np.where(top > bottom, 10 * (top - bottom), np.inf)
+    wild = np.zeros(len(low), bool)
+    wild[known] = (low[known] < bottom - margin) | (high[known] > top + margin)
+    return wild
+
+
+def _comparable(cells: Cells, usable: Array) -> Array:
+    """Those usable cells whose conditions two training bags or more have."""
+    earlier = usable & ~cells.is_new
+    usable = usable & _is_shared(cells.group[earlier], cells.bag[earlier], cells.group.max() + 1)[cells.group]
+    for codes in cells.unmatched.T:
+        usable &= np.isin(codes, codes[usable & ~cells.is_new])
+    return usable
+
+
+def _less_expected(cells: Cells, mean: Array, earlier: Array) -> Array:
+    """Each cell's mean, less its group's in training and the unmatched factors' effects, by backfitting."""
+    gap = mean.copy()
+    sweeps = 20 if cells.unmatched.size else 2  # the second removes the first one's rounding
+    for codes in [cells.group, *cells.unmatched.T] * sweeps:
+        count = np.bincount(codes[earlier], minlength=codes.max() + 1)
+        gap -= (np.bincount(codes[earlier], gap[earlier], len(count)) / count)[codes]
+    return gap
+
+
+def _p_value(found: Contrast, difference: Array, new_variance: Array) -> Array:
+    """Student's, two-sided. Between constants, any difference is certain."""
+    error = np.sqrt(new_variance + found.old_variance)
+    t = np.where(difference == 0, 0, np.abs(difference) / error)
+    return 2 * stdtr(np.nan_to_num(found.freedom, nan=1), -t)
+
+
+def _timeline(series: Series, cells: Cells, bag: Array) -> Timeline:
+    cell = series.cell + np.argmax(cells.is_new)
+    time, part = series.end[bag[series.cell]] + series.time, cells.part[cell]
+    edges = np.append(0, np.cumsum(np.bincount(part, minlength=cells.part.max() + 1)))
+    return Timeline(series, cell, time, np.lexsort((-time, part)), edges)
