@@ -1,40 +1,48 @@
-"""The manual's examples run, and it leaves nothing out."""
+"""The manual's examples give what it shows, and it leaves nothing out."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-import fpduck
 from fpduck.cli import COMMANDS
 from fpduck.methods import METHODS, method_named
+from tests.examples import PAGES, agree, examples, outputs, rewritten
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
 
 
-def examples(page):
-    blocks = re.findall(
-        r"(<!-- not run -->\n+)?^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S
-    )
-    return [
-        (language, code)
-        for skipped, language, code in blocks
-        if language in ("sql", "python") and not skipped
-    ]
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, con, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page.read_text(encoding="utf-8"))], ids=lambda page: page.name
+)
+def test_the_examples_run_and_give_what_is_shown(page, con, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    scope = {"con": con, "fpduck": fpduck}
-    for language, code in examples(page):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), scope)
-            continue
-        for statement in scope["con"].extract_statements(code):
-            assert scope["con"].execute(statement.query).fetchall() is not None
+    for example, found in outputs(page.read_text(encoding="utf-8"), con):
+        assert example["shown"] is None or agree(example["shown"], found), (
+            f"{example['code']}shows\n{example['shown']}but gives\n{found}"
+            "If that is right, run: python -m tests.examples"
+        )
+
+
+@pytest.mark.parametrize(
+    "old, new, agrees",
+    [
+        ("0.667", "0.671", True),
+        (" | ", "   | ", True),
+        ("1e-40", "3.5e-38", True),
+        ("0.667", "0.7", False),
+        ("0.667", "-0.667", False),
+        ("0.667", "NULL", False),
+        ("1001", "1002", False),
+        ("worn", "sound", False),
+        ("share", "part", False),
+        ("1e-40\n", "1e-40\n1002 | worn | 0.5 | 0.5\n", False),
+    ],
+)
+def test_only_a_small_change_in_a_fraction_is_let_through(con, old, new, agrees):
+    code = "```sql\nSELECT 1001 AS bag, 'worn' AS class, 2 / 3 AS share, 1e-40 AS p;\n```\n\n```text\n```\n"
+    [example] = examples(rewritten(code, con))
+    assert old in example["shown"]
+    assert agree(example["shown"].replace(old, new), example["shown"]) == agrees
 
 
 def test_every_call_command_and_option_is_in_the_manual(con):

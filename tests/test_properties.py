@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import fpduck
@@ -39,11 +39,17 @@ def table(con, drawn, classes):
 @methods()
 @seeded(25)
 @given(st.lists(rows, min_size=4, max_size=40), st.lists(rows, max_size=10), st.integers(2, 4), st.booleans())
+@example([(plant, "a", "b", plant / 2, None, 0) for plant in range(4)], [], 2, False)
 def test_any_small_table_gives_a_verdict_a_status_or_a_refusal(con, method, train, new, classes, infer):
     roles = {"factors": None, "ignore": ["hour"]} if infer else {}
+    if len({row[0] % classes for row in train if row[0] is not None}) < 2:
+        with pytest.raises(fpduck.InputError, match=r"one class only|no rows to fit on"):
+            fit(con, table(con, train, classes), method, **roles)
+        return
     try:
         fit(con, table(con, train, classes), method, **roles)
-    except fpduck.InputError:
+    except fpduck.InputError as refusal:
+        assert infer and "label" in str(refusal)  # an inferred factor may be the label under other names
         return
     source, can = table(con, train + new, classes), method_named(method).can
     verdicts = predict(con, source)
