@@ -18,7 +18,7 @@ SELECT oid + 1 AS oid, oid AS relation_oid, schema_oid, name || '_pkey' AS name,
 FROM served_relations WHERE primary_key IS NOT NULL;
 
 CREATE VIEW served_key_columns AS
-SELECT k.*, c.name AS column_name, list_position(k.numbers, c.number) AS place
+SELECT k.*, c.name AS column_name, type_oid, modifier, list_position(k.numbers, c.number) AS place
 FROM served_keys k JOIN served_columns c ON c.relation_oid = k.relation_oid AND list_contains(k.numbers, c.number);
 
 -- pg_catalog
@@ -59,26 +59,32 @@ CREATE VIEW pg_type AS
 SELECT oid, name AS typname, 11::BIGINT AS typnamespace, 10::BIGINT AS typowner, size AS typlen,
     size BETWEEN 1 AND 8 AS typbyval, 'b' AS typtype, category AS typcategory, true AS typisdefined,
     ',' AS typdelim, 0::BIGINT AS typrelid, element_oid AS typelem, array_oid AS typarray,
-    if(category = 'A', 'array_in', name || 'in') AS typinput,
-    if(category = 'A', 2400, oid + 8000) AS typreceive, false AS typnotnull,
+    if(category = 'A', 750, 100000 + 4 * oid) AS typinput, typinput + 1 AS typoutput,
+    typinput + 2 AS typreceive, typinput + 3 AS typsend, false AS typnotnull, 'i' AS typalign, 'p' AS typstorage,
     0::BIGINT AS typbasetype, -1 AS typtypmod, 0 AS typndims, 0::BIGINT AS typcollation, NULL::TEXT AS typdefault
 FROM served_types;
 
--- Npgsql, which Power BI uses, tells arrays from other types by the name of the function that receives them.
+-- Npgsql, which Power BI uses, and ADBC know a type by the name of the function that receives it.
 CREATE VIEW pg_proc AS
-SELECT DISTINCT typreceive AS oid, if(typcategory = 'A', 'array_recv', typname || 'recv') AS proname,
-    typnamespace AS pronamespace, typowner AS proowner, 'f' AS prokind, false AS proretset,
+SELECT DISTINCT typinput + step AS oid,
+    CASE WHEN typcategory = 'A' THEN 'array_'
+         WHEN typcategory IN ('D', 'T') OR typname IN ('json', 'numeric', 'uuid') THEN typname || '_'
+         ELSE typname END || ['in', 'out', 'recv', 'send'][step + 1] AS proname,
+    typnamespace AS pronamespace, typowner AS proowner, 'f' AS prokind, false AS proretset, 0::SMALLINT AS pronargs,
     0::BIGINT AS prorettype, []::BIGINT[] AS proargtypes, NULL::BIGINT[] AS proallargtypes,
-    NULL::TEXT[] AS proargmodes, NULL::TEXT[] AS proargnames
-FROM pg_type;
+    NULL::TEXT[] AS proargmodes, NULL::TEXT[] AS proargnames, NULL::TEXT AS proargdefaults
+FROM pg_type, range(4) steps(step);
 
+-- An index has columns too: psqlODBC finds a primary key through them.
 CREATE VIEW pg_attribute AS
 SELECT relation_oid AS attrelid, c.name AS attname, type_oid AS atttypid, -1 AS attstattarget, size AS attlen,
     number AS attnum, (category = 'A')::INT AS attndims, modifier AS atttypmod, 'p' AS attstorage,
     '' AS attcompression, required AS attnotnull, false AS atthasdef, '' AS attidentity, '' AS attgenerated,
     false AS attisdropped, true AS attislocal, 0 AS attinhcount, 0::BIGINT AS attcollation,
     NULL::TEXT[] AS attacl, NULL::TEXT[] AS attoptions, NULL::TEXT[] AS attfdwoptions
-FROM served_columns c JOIN served_types t ON t.oid = type_oid;
+FROM (FROM served_columns
+      UNION ALL SELECT oid, place::SMALLINT, column_name, type_oid, modifier, false, NULL FROM served_key_columns) c
+JOIN served_types t ON t.oid = type_oid;
 
 CREATE VIEW pg_description AS
 SELECT objoid, 1259::BIGINT AS classoid, objsubid, description
@@ -111,12 +117,19 @@ SELECT s.name AS schemaname, r.name AS viewname, 'fpduck' AS viewowner,
     regexp_replace(definition, '(?s)^CREATE VIEW .*? AS ', '') AS definition
 FROM served_relations r JOIN served_schemas s ON s.oid = schema_oid WHERE kind = 'v';
 
+CREATE VIEW pg_indexes AS
+SELECT s.name AS schemaname, r.name AS tablename, k.name AS indexname, NULL::TEXT AS tablespace
+FROM served_keys k JOIN served_relations r ON r.oid = relation_oid JOIN served_schemas s ON s.oid = k.schema_oid;
+
 CREATE VIEW pg_stat_user_tables AS
 SELECT r.oid AS relid, s.name AS schemaname, r.name AS relname, row_count AS n_live_tup
 FROM served_relations r JOIN served_schemas s ON s.oid = schema_oid WHERE kind = 'r';
 
 CREATE VIEW pg_settings AS
-FROM (VALUES ('max_index_keys', '32'), ('default_transaction_isolation', 'read committed')) settings(name, setting);
+SELECT name, setting, setting AS reset_val
+FROM (VALUES ('max_index_keys', '32'), ('default_transaction_isolation', 'read committed'),
+             ('standard_conforming_strings', 'on'),
+             ('search_path', array_to_string(getvariable('schemas')::TEXT[], ', '))) settings(name, setting);
 
 CREATE TABLE pg_attrdef (oid BIGINT, adrelid BIGINT, adnum SMALLINT, adbin TEXT);
 CREATE TABLE pg_auth_members (roleid BIGINT, member BIGINT);
@@ -142,10 +155,15 @@ CREATE TABLE pg_sequence (
 CREATE TABLE pg_statistic_ext (
     oid BIGINT, stxrelid BIGINT, stxname TEXT, stxnamespace BIGINT, stxstattarget INT, stxkind TEXT[]);
 CREATE TABLE pg_tablespace (oid BIGINT, spcname TEXT);
+CREATE TABLE pg_policies (schemaname TEXT, tablename TEXT, policyname TEXT);
+CREATE TABLE pg_language (oid BIGINT, lanname TEXT);
+CREATE TABLE pg_rewrite (oid BIGINT, rulename TEXT, ev_class BIGINT);
+CREATE TABLE pg_shdescription (objoid BIGINT, classoid BIGINT, description TEXT);
+CREATE TABLE pg_trigger (oid BIGINT, tgrelid BIGINT, tgname TEXT, tgfoid BIGINT, tgisinternal BOOL);
 
 -- Functions. Lookups go through a map, so that no subquery is correlated: DuckDB refuses those in outer joins.
 
-CREATE MACRO quote_ident(name) AS
+CREATE MACRO served_quoted(name) AS
     if(regexp_full_match(name, '[a-z_][a-z0-9_]*'), name, '"' || replace(name, '"', '""') || '"');
 
 CREATE MACRO parse_ident(name) AS
@@ -153,7 +171,7 @@ CREATE MACRO parse_ident(name) AS
                    lambda part: if(part[1] = '"', replace(part[2:-2], '""', '"'), lower(part)));
 
 CREATE VIEW served_names AS
-SELECT r.oid, quote_ident(r.name) AS bare, quote_ident(s.name) || '.' || bare AS qualified,
+SELECT r.oid, served_quoted(r.name) AS bare, served_quoted(s.name) || '.' || bare AS qualified,
     list_position(getvariable('schemas')::TEXT[], s.name) AS place,
     coalesce(place = min(place) OVER (PARTITION BY r.name), false) AS visible
 FROM served_relations r JOIN served_schemas s ON s.oid = schema_oid;
@@ -163,9 +181,16 @@ CREATE MACRO pg_table_is_visible(id) AS
 CREATE MACRO regclass_name(id) AS
     (SELECT map(list(oid), list(if(visible, bare, qualified))) FROM served_names)[id::BIGINT];
 CREATE MACRO to_regclass(wanted) AS coalesce(
-    if(wanted IN ('pg_class', 'pg_catalog.pg_class'), 1259, try_cast(wanted AS BIGINT)),
-    (SELECT min(oid) FROM served_names
-     WHERE replace(wanted, '"', '') IN (replace(qualified, '"', ''), if(visible, replace(bare, '"', ''), NULL))));
+    try_cast(wanted AS BIGINT),
+    MAP {'pg_class': 1259, 'pg_type': 1247, 'pg_proc': 1255, 'pg_database': 1262, 'pg_constraint': 2606,
+         'pg_namespace': 2615}[replace(wanted, 'pg_catalog.', '')],
+    (SELECT map(list(name), list(oid))
+     FROM (SELECT replace(spelt, '"', '') AS name, min(oid) AS oid
+           FROM (SELECT qualified AS spelt, oid FROM served_names UNION SELECT bare, oid FROM served_names WHERE visible)
+           GROUP BY name))[replace(wanted, '"', '')]);
+CREATE MACRO regproc_name(id) AS (SELECT map(list(oid), list(proname)) FROM pg_proc)[id::BIGINT];
+CREATE MACRO to_regproc(wanted) AS
+    (SELECT map(list(proname), list(oid)) FROM pg_proc)[replace(wanted, 'pg_catalog.', '')];
 CREATE MACRO regtype_name(id) AS (SELECT map(list(oid), list(sql_name)) FROM served_types)[id::BIGINT];
 CREATE MACRO to_regtype(wanted) AS (SELECT min(oid) FROM served_types WHERE wanted IN (name, sql_name));
 CREATE MACRO regnamespace_name(id) AS (SELECT map(list(oid), list(nspname)) FROM pg_namespace)[id::BIGINT];
@@ -182,7 +207,7 @@ CREATE MACRO pg_get_viewdef(id, pretty := NULL) AS
      FROM served_relations)[id::BIGINT];
 CREATE MACRO served_key_names(id) AS
     (SELECT map(list(oid), list(names))
-     FROM (SELECT oid, list(quote_ident(column_name) ORDER BY place) AS names FROM served_key_columns GROUP BY oid)
+     FROM (SELECT oid, list(served_quoted(column_name) ORDER BY place) AS names FROM served_key_columns GROUP BY oid)
     )[id::BIGINT];
 CREATE MACRO pg_get_constraintdef(id, pretty := NULL) AS
     'PRIMARY KEY (' || array_to_string(served_key_names(id), ', ') || ')';
@@ -192,8 +217,6 @@ CREATE MACRO pg_get_indexdef(id, nth := 0, pretty := NULL) AS
        || array_to_string(served_key_names(id), ', ') || ')');
 CREATE MACRO _pg_expandarray(items) AS unnest(list_transform(items, lambda item, place: {'x': item, 'n': place}));
 CREATE MACRO pg_get_keywords() AS TABLE FROM (VALUES ('qualify'), ('pivot'), ('unpivot')) words(word);
-CREATE MACRO array_upper(items, dimension) AS nullif(len(items), 0);
-CREATE MACRO array_lower(items, dimension) AS if(len(items) > 0, 1, NULL);
 CREATE MACRO pg_get_userbyid(id) AS 'fpduck';
 CREATE MACRO pg_encoding_to_char(id) AS 'UTF8';
 CREATE MACRO pg_is_in_recovery() AS false;
@@ -203,10 +226,34 @@ CREATE MACRO pg_get_serial_sequence(relation, name) AS NULL::TEXT;
 CREATE MACRO pg_get_statisticsobjdef_columns(id) AS NULL::TEXT;
 CREATE MACRO pg_get_function_result(id) AS NULL::TEXT;
 CREATE MACRO pg_get_function_arguments(id) AS NULL::TEXT;
+CREATE MACRO pg_get_partkeydef(id) AS NULL::TEXT;
+CREATE MACRO pg_get_ruledef(id, pretty := NULL) AS NULL::TEXT;
+CREATE MACRO pg_tablespace_location(id) AS NULL::TEXT;
+CREATE MACRO shobj_description(id, catalog) AS NULL::TEXT;
+CREATE MACRO pg_type_is_visible(id) AS true;
+CREATE MACRO pg_function_is_visible(id) AS true;
+
+-- DuckDB keeps no sizes and no counts of scans.
 CREATE MACRO pg_table_size(id) AS NULL::BIGINT;
+CREATE MACRO pg_indexes_size(id) AS NULL::BIGINT;
+CREATE MACRO pg_database_size(id) AS NULL::BIGINT;
+CREATE MACRO pg_relation_size(id, fork := NULL) AS NULL::BIGINT;
 CREATE MACRO pg_total_relation_size(id) AS NULL::BIGINT;
+CREATE MACRO pg_stat_get_numscans(id) AS NULL::BIGINT;
+
+-- The one user may read everything that is listed, and change nothing.
 CREATE MACRO has_table_privilege
     (relation, privilege) AS privilege ILIKE '%select%', (who, relation, privilege) AS privilege ILIKE '%select%';
+CREATE MACRO has_any_column_privilege
+    (relation, privilege) AS privilege ILIKE '%select%', (who, relation, privilege) AS privilege ILIKE '%select%';
+CREATE MACRO has_column_privilege
+    (relation, name, privilege) AS privilege ILIKE '%select%',
+    (who, relation, name, privilege) AS privilege ILIKE '%select%';
+CREATE MACRO has_schema_privilege
+    (name, privilege) AS privilege ILIKE '%usage%', (who, name, privilege) AS privilege ILIKE '%usage%';
+CREATE MACRO has_database_privilege
+    (name, privilege) AS privilege ILIKE '%connect%', (who, name, privilege) AS privilege ILIKE '%connect%';
+CREATE MACRO pg_has_role(role, privilege) AS true, (who, role, privilege) AS true;
 
 -- information_schema
 

@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 
 import psycopg
+from psycopg.generators import execute
 
 import fpduck
 
@@ -46,6 +47,22 @@ def client(server, **options):
 def rows(server, sql):
     with client(server) as connection:
         return connection.execute(sql).fetchall()
+
+
+def described(connection, sql, types=()):
+    # The blocking forms of these calls would keep the interpreter from the server's threads.
+    libpq = connection.pgconn
+    libpq.send_prepare(b"", sql.encode(), types)
+    connection.wait(execute(libpq))
+    libpq.send_describe_prepared(b"")
+    (description,) = connection.wait(execute(libpq))
+    assert not description.error_message, description.error_message
+    return description
+
+
+def parameter_types(connection, sql):
+    description = described(connection, sql)
+    return [description.param_type(at) for at in range(description.nparams)]
 
 
 def raw_socket(connection):

@@ -135,7 +135,7 @@ def test_jdbc_reads_metadata_and_rows(server):
         Path(__file__).with_name("ServeJdbcCheck.java"),
         f"jdbc:postgresql://{server.host}:{server.port}/memory",
     )
-    options = ["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Duser.timezone=GMT+02:00"]
+    options = ["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Duser.timezone=GMT+05:30"]
     done = subprocess.run(["java", *options, "-cp", JDBC_DRIVER, source, url], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     seen = dict(line.split("=", 1) for line in done.stdout.splitlines())

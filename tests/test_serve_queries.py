@@ -6,10 +6,9 @@ from uuid import UUID
 
 import psycopg
 import pytest
-from psycopg.generators import execute
 
 import fpduck
-from tests.serving import client, started
+from tests.serving import client, described, started
 
 ID = UUID("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
 NUMERICS = [
@@ -105,7 +104,7 @@ def test_parameters_come_back_unchanged(connection, placeholder):
         ("SELECT n / 2 AS half, count(*) FROM t WHERE n > 0 GROUP BY n / 2 ORDER BY 1", [(0, 1), (1, 1)]),
         ("SELECT extract(month FROM DATE '2024-03-01') / 2", [(1.5,)]),
         ("SELECT n FROM t ORDER BY n DESC", [(None,), (2,), (1,)]),
-        ("SELECT 0.123456::numeric, (1 / 3.0)::numeric", [(Decimal("0.123456"), 1 / 3)]),
+        ("SELECT 0.123456::numeric, (1 / 3.0)::numeric", [(Decimal("0.123456"), Decimal("0." + "3" * 15))]),
         ("SELECT 9007199254740993::int8::numeric, 1::numeric / 2, '1e2'::numeric", [(2**53 + 1, 0.5, 100)]),
         ("SELECT to_char(DATE '2024-03-01', 'DD TMMon')", [("01 Mar",)]),
         (
@@ -127,6 +126,9 @@ def test_parameters_come_back_unchanged(connection, placeholder):
         ("SELECT current_database(), current_schema(), current_user", [("memory", "main", "fpduck")]),
         ("SELECT * EXCLUDE (s) FROM t WHERE n = 1", [(1,)]),
         ("SELECT list_transform([1], lambda x: x + 1)", [([2],)]),
+        ("SELECT 7 // 2, count(*) FROM range(1000) USING SAMPLE 10", [(3, 10)]),
+        ("SELECT q.a / 2, 255::UTINYINT * 2, 5 AS b, b / 2 FROM (SELECT {'a': 3} AS q)", [(1, 510, 5, 2)]),
+        ("SELECT round(n * random() * 0 + 0.5), format('{}', n) FROM t WHERE n = 1", [(0, "1")]),
         ("SHOW transaction isolation level", [("read committed",)]),
     ],
 )
@@ -154,11 +156,10 @@ def test_to_char_gives_what_postgres_does(connection, pattern, expected):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("now(), 'DDth'", "at 'th'"),
-        ("now(), 'SSSS'", "at 'SSSS'"),
+        ("now(), 'DD RM'", "'RM'"),
+        ("now(), 'HH24 TZ'", "'TZ'"),
         ("now(), s", "not a constant"),
-        ("1.5, 'FM999G990D00'", "for numbers"),
-        ("1.5, '990.0%'", "for numbers"),
+        ("1.5, '9.9EEEE'", "'EEEE'"),
     ],
 )
 def test_a_format_with_no_translation_is_refused(connection, arguments, words):
@@ -188,6 +189,43 @@ def test_cursors_stream_results_that_have_no_end(connection):
         assert (b.fetchall(), b.fetchall()) == ([(2,)], [])
 
 
+def test_repeatable_read_sees_one_state_until_it_ends(served, connection):
+    con, count = served[0], "SELECT count(*) FROM growing"
+    con.execute("CREATE TABLE growing AS FROM range(50000) r(n)")
+    connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    with connection.cursor("a") as first, connection.cursor("b") as second:
+        assert first.execute("SELECT n FROM growing ORDER BY n").fetchone() == (0,)
+        con.execute("INSERT INTO growing VALUES (-1)")
+        assert second.execute("SELECT n FROM growing ORDER BY n").fetchone() == (0,)
+        assert connection.execute(count).fetchone() == (50000,)
+        assert first.fetchall() == second.fetchall() == [(n,) for n in range(1, 50000)]
+    assert connection.execute("SHOW transaction_isolation").fetchone() == ("repeatable read",)
+    connection.execute("COMMIT; BEGIN")
+    assert connection.execute(count).fetchone() == (50001,)
+    con.execute("INSERT INTO growing VALUES (-2)")
+    assert connection.execute(count).fetchone() == (50002,)
+
+
+def test_a_query_that_cannot_be_read_never_runs_with_duckdbs_meanings(connection):
+    with pytest.raises(psycopg.errors.SyntaxError, match="cannot be read as PostgreSQL's SQL"):
+        connection.execute("SELECT half: 7 / 2")
+
+
+def test_dividing_by_zero_is_an_error_for_every_type(connection):
+    for number in ["n", "n::float8", "n::numeric", "INTERVAL '1 day' * n"]:
+        with pytest.raises(psycopg.errors.DivisionByZero, match="nullif"):
+            connection.execute(f"SELECT {number} / 0 FROM t")
+
+
+def test_the_owners_settings_change_no_answer():
+    with fpduck.connect() as con, started(con) as server, client(server) as connection:
+        con.execute("""
+            SET GLOBAL default_order = 'DESC'; SET GLOBAL default_null_order = 'NULLS FIRST';
+            SET GLOBAL integer_division = true""")
+        asked = "SELECT n / 2.0 FROM (VALUES (3), (NULL), (1)) t(n) ORDER BY n"
+        assert connection.execute(asked).fetchall() == [(0.5,), (1.5,), (None,)]
+
+
 def test_an_error_in_the_middle_of_a_result_is_not_its_end(connection):
     with pytest.raises(psycopg.DataError, match="far in"):
         connection.execute(
@@ -212,13 +250,8 @@ def test_a_prepared_statement_is_never_misread_after_its_table_changes(served, c
 
 
 def test_a_statement_is_described_without_being_run(connection):
-    # The blocking forms of these calls would keep the interpreter from the server's threads.
-    libpq = connection.pgconn
-    libpq.send_prepare(b"s", b"SELECT n, sleep_ms(60000) FROM t WHERE s = $1 AND n > $2", [0, 23])
-    connection.wait(execute(libpq))
-    libpq.send_describe_prepared(b"s")
-    (described,) = connection.wait(execute(libpq))
-    assert [described.param_type(0), described.param_type(1), described.ftype(0)] == [25, 23, 23]
+    told = described(connection, "SELECT n, sleep_ms(60000) FROM t WHERE s = $1 AND n > $2", [0, 23])
+    assert [told.param_type(0), told.param_type(1), told.ftype(0)] == [25, 23, 23]
 
 
 def test_settings_belong_to_one_client(served, connection):

@@ -1,6 +1,6 @@
 """A read-only server that speaks the PostgreSQL protocol, for BI tools.
 
-listener → login → session (messages) → portals → runner → dialect → guard → results → rows
+listener → login → session (messages) → portals → runner → results → dialect → guard → rows
 """
 
 import ipaddress

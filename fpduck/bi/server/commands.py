@@ -1,11 +1,10 @@
-"""The statements that concern a client's connection rather than the data. None of them reaches DuckDB."""
+"""The statements that concern a client's connection rather than the data, and those that wrap a query."""
 
 import re
 from dataclasses import dataclass
 
-from fpduck.bi.server.wire import Refusal, State
-
 _NAME = r'(?P<name>"(?:[^"]|"")+"|[\w.]+)'
+_TABLE = r'(?:"[^"]*"|[\w.])+'
 _MODE = "isolation|level|read|only|write|committed|uncommitted|repeatable|serializable|not|deferrable"
 _MODES = rf"(?P<modes>(?:[\s,]+(?:{_MODE}))*)"
 _FORMS = [
@@ -15,7 +14,7 @@ _FORMS = [
     ("SAVEPOINT", rf"savepoint {_NAME}"),
     ("RELEASE", rf"release(?: savepoint)? {_NAME}"),
     ("ROLLBACK TO", rf"rollback(?: work| transaction)? to(?: savepoint)? {_NAME}"),
-    ("SET TRANSACTION", rf"set(?: session characteristics as)? transaction{_MODES}"),
+    ("SET TRANSACTION", rf"set(?: session characteristics as transaction|(?P<local> transaction)){_MODES}"),
     ("SET", r"set(?: session|(?P<local> local))? (?P<name>time zone|names|schema) (?!to\b|=)(?P<value>.+)"),
     ("SET", rf"set(?: session|(?P<local> local))? {_NAME}(?: to\b|\s*=)\s*(?P<value>.+)"),
     ("RESET", rf"reset {_NAME}"),
@@ -23,6 +22,9 @@ _FORMS = [
     ("SHOW", rf"show {_NAME}"),
     ("DEALLOCATE", rf"deallocate(?: prepare)? {_NAME}"),
     ("DISCARD ALL", r"discard all"),
+    ("UNLISTEN", rf"unlisten (?:\*|{_NAME})"),
+    ("COPY", r"copy\s*\((?P<value>.+)\)\s*to stdout\b(?P<options>.*)"),
+    ("COPY", rf"copy (?P<table>{_TABLE})(?:\s*\((?P<columns>[^()]+)\)\s*| )to stdout\b(?P<options>.*)"),
     (
         "DECLARE CURSOR",
         rf"declare {_NAME}(?: no scroll)? cursor(?:(?P<hold> with hold)| without hold)? for (?P<value>.+)",
@@ -49,6 +51,7 @@ class Command:
     value: str = ""
     local: bool = False
     hold: bool = False
+    options: str = ""  # of COPY
 
     @property
     def setting(self) -> str:
@@ -66,11 +69,13 @@ def command(sql: str) -> Command | None:
     for verb, pattern in _PATTERNS:
         if match := pattern.fullmatch(sql):
             parts = match.groupdict("")
-            if re.search("repeatable|serializable", parts.get("modes", ""), re.IGNORECASE):
-                raise Refusal(State.UNSUPPORTED, "each statement sees the latest commit: use READ COMMITTED.")
+            value = parts.get("value", "")
+            if level := re.search(r"(?i)level\s+(serializable|\w+\s+\w+)", parts.get("modes", "")):
+                value = level[1]
+            if parts.get("table"):
+                value = f"SELECT {parts['columns'] or '*'} FROM {parts['table']}"
             name = parts.get("name", "")
             name = name[1:-1].replace('""', '"') if name.startswith('"') else " ".join(name.lower().split())
-            return Command(
-                verb, name, parts.get("value", ""), bool(parts.get("local")), bool(parts.get("hold"))
-            )
+            local, hold = bool(parts.get("local")), bool(parts.get("hold"))
+            return Command(verb, name, value, local=local, hold=hold, options=parts.get("options", ""))
     return None

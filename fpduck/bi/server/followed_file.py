@@ -23,7 +23,7 @@ from fpduck.bi.server.wire import Refusal, State
 from fpduck.core.errors import PREFIX, StorageError
 
 log = logging.getLogger("fpduck.serve")
-Stamp = dict[Path, tuple[int, int, int]]
+Stamp = dict[Path, tuple[int, ...]]
 
 TICK_SECONDS = 0.05  # longer than a tick of the clock that dates files
 WAIT_SECONDS = 10
@@ -111,11 +111,13 @@ class FollowedFile:
             raise _Damaged(f"cannot open the database. {cause}") from None
 
     def _read_stamp(self) -> Stamp:
-        path, stamp = self._path.resolve(), {}
+        path = self._path.resolve()
+        stamp: Stamp = {}
         for file in [path, *copying.logs_of(path)]:
             try:
                 state = file.stat()
-                stamp[file] = (state.st_ino, state.st_size, state.st_ctime_ns)
+                # On Windows ctime is when the file was made. Elsewhere it shows a write that set mtime back.
+                stamp[file] = (state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
             except OSError:
                 if file == path:  # it is being replaced
                     return self._stamp

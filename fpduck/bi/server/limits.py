@@ -8,6 +8,7 @@ LOGIN_MESSAGE_BYTES = 10_000
 STATEMENTS = 1_000  # prepared, for each client
 STATEMENT_MESSAGES = 16  # together they may be as long as this many messages
 OPEN_RESULTS = 16  # for each client
+SET_ASIDE_BYTES = 1 << 30  # of a cursor's rows, on disk, while another query uses its snapshot
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ class Server:
         try:
             Session(wire, portals, self._limits).converse()
         finally:
-            portals.close_all()
+            portals.disconnect()
 
     def _cancel(self, key: bytes) -> None:
         for client in list(self._clients):

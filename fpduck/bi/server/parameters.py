@@ -13,7 +13,7 @@ from fpduck.core.sql import literal
 EPOCH = datetime(2000, 1, 1)
 UNTYPED = (0, 705)
 _NUMBERS = {"bool": "?", "int2": "h", "int4": "i", "int8": "q", "oid": "I", "float4": "f", "float8": "d"}
-_SPECIAL_NUMERICS = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
+SPECIAL_NUMERICS = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
 _ELEMENT = re.compile(r'\s*(?:"((?:[^"\\]|\\.)*)"\s*|([^,{}"\s][^,{}"]*))(?:,|\Z)', re.DOTALL)
 
 
@@ -21,12 +21,12 @@ def constant(value: bytes | None, oid: int, binary: bool) -> str:
     """In PostgreSQL's dialect. A text has no cast, so that it takes the type its place asks for."""
     kind = BY_OID.get(oid, TEXT)
     if value is None:
-        return "NULL" if kind.category in "SA" else f"CAST(NULL AS {kind.name})"
+        return "NULL" if kind.category == "S" else _cast("NULL", kind)
     if binary and oid not in BY_OID and oid not in UNTYPED:
         raise Refusal(State.UNSUPPORTED, f"a parameter of type {oid} cannot be binary. Send it as text.")
     try:
         if kind.element and binary:
-            return _binary_array(Fields(value), kind.element)
+            return _cast(_binary_array(Fields(value), kind.element), kind)
         return _typed(_decoded(value, kind) if binary else value.decode(), kind)
     except (ValueError, ArithmeticError, struct.error) as error:
         raise Refusal(State.BAD_VALUE, f"a parameter is not a valid {kind.sql_name}.") from error
@@ -44,12 +44,13 @@ def array_elements(text: str) -> list[str | None]:
     return elements
 
 
-def _typed(text: str | None, kind: PgType) -> str:
-    if text is None:
-        return "NULL"
-    if kind.element:
-        return f"ARRAY[{', '.join(_typed(element, kind.element) for element in array_elements(text))}]"
-    return literal(text) if kind.category == "S" else f"CAST({literal(text)} AS {kind.name})"
+def _typed(text: str, kind: PgType) -> str:
+    return literal(text) if kind.category == "S" else _cast(literal(text), kind)
+
+
+def _cast(sql: str, kind: PgType) -> str:
+    name = (kind.element or kind).name.replace("bpchar", "text")
+    return f"CAST({sql} AS {kind.sql_name if name == 'char' else name + '[]' * bool(kind.element)})"
 
 
 def _binary_array(fields: Fields, element: PgType) -> str:
@@ -84,7 +85,7 @@ def _decoded(value: bytes, kind: PgType) -> str:
             count, weight, sign, scale = struct.unpack_from("!HhHH", value)
             digits = "".join(f"{digit:04}" for digit in struct.unpack_from(f"!{count}H", value, 8))
             number = Decimal(f"{'-' if sign else ''}0{digits}e{4 * (weight + 1 - count)}")
-            return _SPECIAL_NUMERICS.get(sign) or f"{number:.{scale}f}"
+            return SPECIAL_NUMERICS.get(sign) or f"{number:.{scale}f}"
     return value.decode()
 
 

@@ -22,9 +22,11 @@ class PgType:
 _SCALARS = [
     PgType(16, "bool", "boolean", 1, "B", 1000),
     PgType(17, "bytea", "bytea", -1, "U", 1001),
+    PgType(18, "char", '"char"', 1, "Z", 1002),
     PgType(19, "name", "name", 64, "S", 1003),
     PgType(20, "int8", "bigint", 8, "N", 1016),
     PgType(21, "int2", "smallint", 2, "N", 1005),
+    PgType(22, "int2vector", "int2vector", -1, "U", 1006),
     PgType(23, "int4", "integer", 4, "N", 1007),
     PgType(25, "text", "text", -1, "S", 1009),
     PgType(26, "oid", "oid", 4, "N", 1028),
@@ -64,6 +66,9 @@ _DUCKDB_TYPES = {
     "json": ["struct", "tuple", "map", "union", "variant"],
 }
 _BY_DUCKDB_ID = {duck: BY_NAME[name] for name, ducks in _DUCKDB_TYPES.items() for duck in ducks}
+# Lists that count from 0, and are written as `1 2`.
+_VECTORS = ("indkey", "indoption", "indclass", "indcollation", "proargtypes")
+_CHARACTERS = ("typtype", "typcategory", "typdelim", "relkind", "relpersistence", "contype", "prokind")
 
 
 @dataclass(frozen=True)
@@ -71,12 +76,25 @@ class Column:
     name: str
     type: PgType
     modifier: int = -1
+    written: str = "$value"  # SQL that makes the type's text, where DuckDB holds it as something else
 
 
 def columns_of(relation: Any) -> list[Column]:
     return [
         Column(name, _shown_as(kind), _modifier(kind)) for name, kind in zip(relation.columns, relation.types)
     ]
+
+
+def catalog_type(column: str, shown_as: str) -> str:
+    """The type of a column of pg_catalog. Drivers that read binary values depend on it."""
+    if column in _VECTORS:
+        return "int2vector"
+    if column in ("typinput", "typoutput", "typreceive", "typsend"):
+        return "regproc"
+    if column in _CHARACTERS:
+        return "char"
+    is_count = column.startswith(("n_", "seq")) and not column.endswith("id")
+    return shown_as if is_count else {"int8": "oid", "_int8": "_oid"}.get(shown_as, shown_as)
 
 
 def _shown_as(kind: Any) -> PgType:

@@ -1,7 +1,7 @@
 """One client's portals (statements with their parameters in place) and cursors, and running them.
 
-A client's transaction only decides how long these live. Each query has a transaction of its own, so an
-idle dashboard never holds an old state of the database.
+Under READ COMMITTED a client's transaction only decides how long these live. Each query has a transaction of
+its own, so an idle dashboard never holds an old state of the database.
 """
 
 import struct
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from fpduck.bi.server.commands import Command, command
+from fpduck.bi.server.copy_out import CopyFormat, CopyStream
 from fpduck.bi.server.limits import OPEN_RESULTS
 from fpduck.bi.server.pgtypes import TEXT, Column
 from fpduck.bi.server.results import Result
@@ -24,6 +25,7 @@ class Portal:
     columns: list[Column] = field(default_factory=list)
     binary: list[bool] = field(default_factory=list)
     outlives_transaction: bool = False
+    copy: CopyFormat | None = None
 
     @staticmethod
     def formats(codes: list[int], count: int) -> list[bool]:
@@ -89,8 +91,16 @@ class Portals:
         portal.close()
         return replace(portal, binary=[False] * len(portal.columns))
 
+    def parameter_types(self, sql: str) -> dict[int, str]:
+        """Of the parameters that are still written as $1, by their numbers."""
+        if asked := command(sql):
+            sql = asked.value if asked.verb == "DECLARE CURSOR" else ""
+        return self.runner.parameter_types(sql) if sql else {}
+
     def run(self, portal: Portal, wire: Wire, most: int | None) -> None:
-        if portal.result:
+        if portal.result and portal.copy:
+            wire.send(b"C", strings(f"COPY {self._copy(portal.result, portal.copy, wire)}"))
+        elif portal.result:
             sent = self._send_rows(portal.result, portal.binary, wire, most)
             if portal.result.is_open:
                 wire.send(b"s")
@@ -108,10 +118,15 @@ class Portals:
     def close_all(self) -> None:
         self._close_where(lambda _: True)
 
+    def disconnect(self) -> None:
+        self.close_all()
+        self.runner.end_transaction()
+
     def end_unless_in_transaction(self) -> None:
         if not self.in_transaction:
             self._close_where(lambda portal: not portal.outlives_transaction)
             self.settings.end_transaction()
+            self.runner.end_transaction()
 
     def rest(self) -> None:
         self.runner.rest(with_open_result=any(portal.has_rows_left for portal in self._open.values()))
@@ -124,17 +139,31 @@ class Portals:
         if not sql:
             return Portal()
         if not (asked := command(sql)):
-            result = self.runner.open(sql)
+            result = self.runner.open(sql, in_transaction=self.in_transaction)
             return Portal(result=result, columns=result.columns)
+        if asked.verb == "COPY":
+            form = CopyFormat.read(asked.options)
+            return Portal(result=self.runner.open(asked.value, in_transaction=self.in_transaction), copy=form)
         if asked.verb == "SHOW":
             self.settings.show(asked.setting)
             return Portal(asked, columns=[Column(asked.setting, TEXT)])
         return Portal(asked, columns=self[asked.name].columns if asked.verb == "FETCH" else [])
 
-    def _send_rows(self, result: Result, binary: list[bool], wire: Wire, most: int | None) -> int:
+    def _copy(self, result: Result, form: CopyFormat, wire: Wire) -> int:
+        result.messages_sql = form.messages
+        stream = CopyStream(wire, form, len(result.columns))
+        if form.header and not form.is_binary:
+            stream.write(result.value_of(form.heading(result.columns)))
+        sent = self._send_rows(result, [form.is_binary] * len(result.columns), stream, None)
+        stream.finish()
+        return sent
+
+    def _send_rows(
+        self, result: Result, binary: list[bool], wire: Wire | CopyStream, most: int | None
+    ) -> int:
         self.runner.loan, sent = result.loan, 0
         try:
-            for count in result.send(wire, binary, most):
+            for count in result.send(wire.write, binary, most):
                 sent += count
                 self.runner.raise_if_stopped()
         except Exception:
@@ -149,8 +178,15 @@ class Portals:
             case ("BEGIN" | "COMMIT" | "ROLLBACK", _):
                 self.in_transaction = asked.verb == "BEGIN"
                 self.end_unless_in_transaction()
-            case ("ROLLBACK TO" | "SET TRANSACTION", _):
-                return asked.verb.split()[0]
+                if asked.value:
+                    self.settings.set("transaction_isolation", asked.value, local=True)
+            case ("SET TRANSACTION", _):
+                if asked.value:
+                    setting = "transaction_isolation" if asked.local else "default_transaction_isolation"
+                    self.settings.set(setting, asked.value, local=asked.local)
+                return "SET"
+            case ("ROLLBACK TO", _):
+                return "ROLLBACK"
             case ("RESET", "all"):
                 self.settings.reset()
             case ("SET" | "RESET", _):

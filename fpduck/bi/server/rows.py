@@ -5,50 +5,38 @@ A number cast to BIT and then to BLOB is its bytes in network order.
 
 from collections.abc import Sequence
 
+from fpduck.bi.server.parameters import SPECIAL_NUMERICS
 from fpduck.bi.server.pgtypes import Column, PgType
+from fpduck.bi.server.text_forms import clock_microseconds, text_form
 
 # PostgreSQL counts from 2000-01-01.
 EPOCH_MICROSECONDS = 10_957 * 86_400_000_000
 
 
-def data_rows(query: str, columns: Sequence[Column], binary: Sequence[bool]) -> str:
-    values = [
-        f"{(_binary if packed else _utf8)(f'c{at}', column.type)} AS v{at}"
-        for at, (column, packed) in enumerate(zip(columns, binary))
+def data_rows(query: str, columns: Sequence[Column], binary: Sequence[bool], kind: str = "D") -> str:
+    blobs = [
+        (_binary if packed else _utf8)(value, column.type)
+        for value, column, packed in zip(values(columns), columns, binary)
     ]
     fields = [_bytes(str(len(columns)), "int2"), *(_sized(f"v{at}") for at in range(len(columns)))]
+    return messages(kind, _joined(fields), blobs, query)
+
+
+def values(columns: Sequence[Column]) -> list[str]:
+    return [column.written.replace("$value", f"c{at}") for at, column in enumerate(columns)]
+
+
+def messages(kind: str, body: str, fields: Sequence[str], query: str) -> str:
+    """`fields` are made from the query's columns c0, c1…, and `body` from those, as v0, v1…."""
     return f"""
-        SELECT 'D'::BLOB || {_bytes("octet_length(body) + 4", "int4")} || body
-        FROM (SELECT {_joined(fields)} AS body
-              FROM (SELECT {", ".join(values)}
-                    FROM (\n{query}\n) result({", ".join(f"c{at}" for at in range(len(columns)))})))"""
+        SELECT '{kind}'::BLOB || {_bytes("octet_length(body) + 4", "int4")} || body
+        FROM (SELECT {body} AS body
+              FROM (SELECT {", ".join(f"{field} AS v{at}" for at, field in enumerate(fields))}
+                    FROM (\n{query}\n) result({", ".join(f"c{at}" for at in range(len(fields)))})))"""
 
 
 def _utf8(value: str, kind: PgType) -> str:
-    return f"encode({_text(value, kind)})"
-
-
-def _text(value: str, kind: PgType) -> str:
-    if kind.element:
-        text = _text("element", kind.element)
-        escaped = rf"""'"' || regexp_replace({text}, '(["\\])', '\\\1', 'g') || '"'"""
-        quoted = rf"""if(regexp_matches({text}, '(?i)^$|^null$|[{{}}",\\\s\v]'), {escaped}, {text})"""
-        elements = f"list_transform({value}, lambda element: coalesce({quoted}, 'NULL'))"
-        return f"if({value} IS NULL, NULL, concat('{{', array_to_string({elements}, ','), '}}'))"
-    match kind.name:
-        case "bool":
-            return f"CASE {value} WHEN true THEN 't' WHEN false THEN 'f' END"
-        case "float4" | "float8":
-            return f"if(isnan({value}), 'NaN', replace({value}::VARCHAR, 'inf', 'Infinity'))"
-        case "bytea":
-            return rf"'\x' || lower(hex({value}))"
-        case "interval":
-            return f"replace({value}::VARCHAR, 'month', 'mon')"
-        case "json":
-            return f"to_json({value})::VARCHAR"
-        case "time" | "timestamp":
-            return f"{value}::{kind.name}::VARCHAR"
-    return f"{value}::VARCHAR"
+    return f"encode({text_form(value, kind)})"
 
 
 def _binary(value: str, kind: PgType) -> str:
@@ -57,6 +45,8 @@ def _binary(value: str, kind: PgType) -> str:
     match kind.name:
         case "int2" | "int4" | "int8" | "float4" | "float8":
             return _bytes(value, kind.name)
+        case "oid":
+            return _bytes(value, "UINTEGER")
         case "bool":
             return _bytes(value, "TINYINT")
         case "bytea" | "uuid":
@@ -69,7 +59,7 @@ def _binary(value: str, kind: PgType) -> str:
             return _bytes(f"epoch_us({value}::TIME)", "int8")
         case "interval":
             months, days = f"year({value}) * 12 + month({value})", f"day({value})"
-            clock = f"(hour({value}) * 60 + minute({value})) * 60000000 + microsecond({value})"
+            clock = clock_microseconds(value)
             return _joined([_bytes(clock, "int8"), _bytes(days, "int4"), _bytes(months, "int4")])
         case "numeric":
             return _binary_numeric(value)
@@ -90,7 +80,7 @@ def _binary_numeric(value: str) -> str:
     parts = [
         "coalesce(used[-1] - used[1] + 1, 0)",
         f"coalesce((len({whole}) + 3) // 4 - used[1], 0)",
-        f"if({value} < 0, 16384, 0)",
+        f"if({value}::VARCHAR ^@ '-', 16384, 0)",
         f"len({fraction})",
     ]
     words = f"list_concat([{', '.join(parts)}], digits[used[1]:used[-1]])"
@@ -98,7 +88,10 @@ def _binary_numeric(value: str) -> str:
     named = (
         f"list_transform([{digits}], lambda digits: list_transform([{used}], lambda used: {packed})[1])[1]"
     )
-    return f"if({value} IS NULL, NULL, {named})"
+    special = " ".join(
+        f"WHEN '{text}' THEN unhex('00000000{sign:X}0000')" for sign, text in SPECIAL_NUMERICS.items()
+    )
+    return f"if({value} IS NULL, NULL, CASE {value}::VARCHAR {special} ELSE {named} END)"
 
 
 def _binary_array(value: str, element: PgType) -> str:

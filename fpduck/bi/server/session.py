@@ -11,10 +11,10 @@ import duckdb
 from fpduck.bi.server import tokens
 from fpduck.bi.server.limits import STATEMENT_MESSAGES, STATEMENTS, Limits
 from fpduck.bi.server.parameters import UNTYPED, constant
-from fpduck.bi.server.pgtypes import TEXT, Column
+from fpduck.bi.server.pgtypes import BY_NAME, TEXT, Column
 from fpduck.bi.server.portals import Portal, Portals
 from fpduck.bi.server.results import row_description
-from fpduck.bi.server.wire import Disconnected, Fields, Refusal, State, Wire, malformed, strings
+from fpduck.bi.server.wire import Disconnected, Fields, Refusal, State, Wire, failed, malformed, strings
 from fpduck.core.errors import PREFIX
 
 log = logging.getLogger("fpduck.serve")
@@ -57,7 +57,7 @@ class Session:
             b"H": lambda _: self._wire.flush(),
             b"S": lambda _: None,
         }
-        failed = False
+        has_failed = False
         self._ready()
         while True:
             self._portals.rest()
@@ -66,11 +66,11 @@ class Session:
                 return
             if kind not in handlers:
                 raise malformed(f"its type, {kind[0]}, is unknown")
-            if failed and kind != b"S":  # the rest of a failed pipeline is skipped
+            if has_failed and kind != b"S":  # the rest of a failed pipeline is skipped
                 continue
-            failed = not self._attempt(handlers[kind], fields)
+            has_failed = not self._attempt(handlers[kind], fields)
             if kind in b"QS":
-                failed = False
+                has_failed = False
                 self._ready()
 
     def _attempt(self, handler: Callable[[Fields], None], fields: Fields) -> bool:
@@ -126,7 +126,13 @@ class Session:
             raise Refusal(
                 State.PROTOCOL, f"the statement takes {len(statement.types)} parameters, not {len(values)}."
             )
-        sql = self._filled(statement, values, Portal.formats(formats, len(values)))
+        binary = Portal.formats(formats, len(values))
+        if any(
+            packed and oid in UNTYPED and value is not None
+            for packed, oid, value in zip(binary, statement.types, values)
+        ):
+            self._infer_types(statement)
+        sql = self._filled(statement, values, binary)
         self._portals.open(name, sql, fields.numbers("h"))
         self._bound[name] = statement
         self._wire.send(b"2")
@@ -139,7 +145,8 @@ class Session:
                 self._bound[name].described = portal.columns
         else:
             statement = self._statement(name)
-            types = [TEXT.oid if oid in UNTYPED else oid for oid in statement.types]
+            self._infer_types(statement)
+            types = statement.types
             portal = self._portals.described(
                 self._filled(statement, [None] * len(types), [False] * len(types))
             )
@@ -161,6 +168,21 @@ class Session:
         else:
             self._deallocate(name)
         self._wire.send(b"3")
+
+    def _infer_types(self, statement: _Statement) -> None:
+        """An untyped parameter takes the type that its place asks for, or else is text."""
+        if not any(oid in UNTYPED for oid in statement.types):
+            return
+        stand_ins = [
+            f"${number}" if oid in UNTYPED else constant(None, oid, False)
+            for number, oid in enumerate(statement.types, 1)
+        ]
+        sql = tokens.with_parameters(statement.sql, stand_ins, 4 * self._limits.message_bytes)
+        found = self._portals.parameter_types(sql)
+        statement.types = [
+            BY_NAME.get(found.get(number, ""), TEXT).oid if oid in UNTYPED else oid
+            for number, oid in enumerate(statement.types, 1)
+        ]
 
     def _filled(self, statement: _Statement, values: list[bytes | None], binary: list[bool]) -> str:
         constants = [constant(*parameter) for parameter in zip(values, statement.types, binary)]
@@ -188,7 +210,7 @@ def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, duckdb.Error):
         message = re.split(r"\n\n|\n\tCandidate|\nAt:", str(error))[0]
         ours = message.rpartition(PREFIX)[2]
-        return Refusal(_STATES.get(type(error), State.BAD_DATA), ours)
+        return failed(_STATES.get(type(error), State.BAD_DATA), ours)
     if isinstance(error, UnicodeError):
         return Refusal(State.BAD_DATA, "a text is not UTF-8.")
     if isinstance(error, RecursionError):

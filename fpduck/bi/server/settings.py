@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from fpduck.bi.server.login import USER
 from fpduck.bi.server.wire import Refusal, State
+from fpduck.bi.server.zones import fixed_zone, posix_zone
 
 VERSION = "15.0"
 _FIXED = {
@@ -21,8 +22,6 @@ _FIXED = {
     "session_authorization": USER,
     "default_transaction_read_only": "on",
     "transaction_read_only": "on",
-    "default_transaction_isolation": "read committed",
-    "transaction_isolation": "read committed",
     "max_identifier_length": "63",
     "max_index_keys": "32",
     "default_table_access_method": "heap",
@@ -31,6 +30,8 @@ _FIXED = {
 # Other ways to ask for what a fixed setting already is. SQL_ASCII means "do not convert".
 _SAME = {"client_encoding": r"utf-?8|unicode|sql_ascii", "datestyle": r"iso(, *(mdy|ymd))?"}
 _FREE = {"application_name": "", "extra_float_digits": "1", "client_min_messages": "notice"}
+_ISOLATIONS = ("read committed", "read uncommitted", "repeatable read", "serializable")
+_FREE |= dict.fromkeys(["default_transaction_isolation", "transaction_isolation"], _ISOLATIONS[0])
 _REPORTED = (
     *("server_version", "server_encoding", "client_encoding", "DateStyle", "IntervalStyle", "TimeZone"),
     *("integer_datetimes", "standard_conforming_strings", "is_superuser", "session_authorization"),
@@ -63,6 +64,9 @@ class Settings:
                 self.set(name, value)
         self._defaults = dict(self._values)
 
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._values
+
     def show(self, name: str) -> str:
         if name.lower() not in self._values:
             raise Refusal(State.NO_OBJECT, f"there is no setting '{name}' for clients to read.")
@@ -83,6 +87,11 @@ class Settings:
             value = self._zone(value)
         elif name == "statement_timeout":
             _seconds(value)
+        elif name.endswith("transaction_isolation"):
+            if (value := " ".join(value.lower().split())) not in _ISOLATIONS:
+                raise Refusal(State.BAD_VALUE, f"an isolation level is one of {', '.join(_ISOLATIONS)}.")
+            if name.startswith("default"):
+                self.set("transaction_isolation", value, local=local)
         if local:
             self._before_transaction.setdefault(name, self._values[name])
         self._values[name] = value
@@ -106,16 +115,34 @@ class Settings:
             dict.fromkeys([*(name for name in path if name not in ("$user", "pg_catalog")), self._home])
         )
 
+    @property
+    def zone(self) -> str:
+        """As DuckDB names it."""
+        return posix_zone(self._values["timezone"]) or self._values["timezone"]
+
+    @property
+    def repeats_reads(self) -> bool:
+        return self._values["transaction_isolation"] in _ISOLATIONS[2:]
+
     def query_seconds(self, limit: float) -> float:
         """A client can shorten the server's limit, but not lift it."""
         return min(_seconds(self._values["statement_timeout"]) or limit, limit)
 
     def _zone(self, name: str) -> str:
-        # JDBC sends whole hours as POSIX does, in which GMT+2 is west of Greenwich.
-        zone = re.sub(r"^(?:gmt|utc)([+-])0?(\d+)(:00)?$", r"etc/gmt\1\2", name.lower().strip('"'))
-        if zone not in self._zones:
+        name = name.strip('"')
+        # A number of hours, or an interval, counts east of Greenwich. Its name is POSIX's, which counts west.
+        if found := re.fullmatch(
+            r"(?i)([-+]?\d\d?(?:\.\d+)?)|interval\s+([-+]?\d\d?)(?::(\d\d))?[a-z ]*", name
+        ):
+            hours = found[1] or found[2]
+            minutes = round(float(hours) * 60) + int(found[3] or 0) * (-1 if hours[0] == "-" else 1)
+            east, west = (fixed_zone(count)[3:].removesuffix(":00") for count in (minutes, -minutes))
+            name = f"<{east}>{west}"
+        if (fixed := posix_zone(name)) and fixed[4:6] < "24" and fixed[7:] < "60":
+            return name.upper()
+        if name.lower() not in self._zones:
             raise Refusal(State.BAD_VALUE, f"there is no time zone '{name}'. Name one as in 'Europe/Rome'.")
-        return self._zones[zone]
+        return self._zones[name.lower()]
 
 
 def _seconds(duration: str) -> float:

@@ -11,7 +11,6 @@ from sqlglot.tokens import Token, TokenType
 from fpduck.bi.server.wire import Refusal, State
 
 MOST_PARAMETERS = 65_535
-TO_CHAR = "postgres_to_char"
 Edit = tuple[Token, Token, str]  # the first and last token, and what takes their place
 
 
@@ -47,15 +46,15 @@ def with_parameters(sql: str, constants: Sequence[str], most: int) -> str:
 
 
 def for_sqlglot(sql: str) -> str:
-    """Without `pg_catalog.`, which hides names from it, and with to_char hidden, which it misreads."""
+    """Without `pg_catalog.`, which hides names from it, and with the alias `select` in quotes."""
 
     def edits(tokens: list[Token]) -> Iterator[Edit]:
         for token, following in pairwise(tokens):
             named = token.token_type in (TokenType.VAR, TokenType.IDENTIFIER)
             if named and token.text.lower() == "pg_catalog" and following.token_type == TokenType.DOT:
                 yield token, following, ""
-            elif named and token.text.lower() == "to_char" and following.token_type == TokenType.L_PAREN:
-                yield token, token, TO_CHAR
+            elif token.token_type == TokenType.ALIAS and following.token_type == TokenType.SELECT:
+                yield following, following, '"select"'
 
     return _edited(sql, edits)
 

@@ -16,6 +16,7 @@ class State(StrEnum):
     PROTOCOL = "08P01"
     UNSUPPORTED = "0A000"
     BAD_DATA = "22000"
+    DIVISION_BY_ZERO = "22012"
     BAD_VALUE = "22023"
     READ_ONLY = "25006"
     NO_STATEMENT = "26000"
@@ -45,6 +46,15 @@ class Refusal(Error):
 
 class Disconnected(Exception):
     """The client has gone, or has stopped reading."""
+
+
+def failed(state: State, message: str) -> Refusal:
+    """An error of DuckDB's. Its advice on dividing by zero names a setting that clients cannot change."""
+    if "Division by zero" in message:
+        return Refusal(
+            State.DIVISION_BY_ZERO, "division by zero. Divide by nullif(x, 0) to get NULL instead."
+        )
+    return Refusal(state, message)
 
 
 def malformed(what: str) -> Refusal:

@@ -1,0 +1,279 @@
+"""The rule for each kind of expression. A rule is given operands that are already rewritten."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sqlglot import exp
+
+from fpduck.bi.server.dialect import patterns, times
+from fpduck.bi.server.dialect.aggregates import AGGREGATES, aggregate
+from fpduck.bi.server.dialect.casts import TEXTS, cast, with_modifiers
+from fpduck.bi.server.dialect.functions import SYNONYMS, call
+from fpduck.bi.server.dialect.operators import arithmetic, comparable, concatenation, unified, widened
+from fpduck.bi.server.dialect.parsing import Node, call_name
+from fpduck.bi.server.dialect.scopes import CHOICES, WRAPPERS, Scope, choices, first_operand
+from fpduck.bi.server.dialect.values import OTHER, UNKNOWN, VOLATILE, Value, fill, number, text
+from fpduck.bi.server.parameters import array_elements
+
+_ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.Pow: "^"}
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ)
+_JSON_OPERATORS = {exp.JSONBExtract: "#>", exp.JSONBExtractScalar: "#>>", exp.JSONBContainsTopKey: "?"}
+_NOT_VALUES = (exp.Star, exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order, exp.Alias)
+_TYPE_NAMES = {
+    **{"smallint": "int2", "int": "int4", "bigint": "int8", "float": "float4", "double": "float8"},
+    **{"decimal": "numeric", "boolean": "bool", "varbinary": "bytea", "jsonb": "json"},
+    **{"char": "bpchar", '"char"': "char", "nchar": "bpchar"},
+    **dict.fromkeys(["varchar", "nvarchar", "name", "regprocedure", "regrole"], "text"),
+    **{
+        name: name
+        for name in (
+            *("text", "bpchar", "date", "time", "timestamp", "timestamptz", "interval", "json", "uuid"),
+            *("oid", "regclass", "regtype", "regnamespace", "regproc", "int2vector"),
+        )
+    },
+}
+
+
+def rewritten(node: Node, scope: Scope) -> Value | None:
+    """None if the node is to stay, though its operands may have been converted."""
+    value = scope.value
+    match node:
+        case exp.Literal() if node.is_number and not node.is_int:
+            return number(node.name)
+        case exp.ByteString() | exp.RawString() | exp.National():
+            return Value(text(node.name).sql, UNKNOWN, node.name)
+        case exp.Neg() if (operand := value(node.this)).constant and operand.type.name == "numeric":
+            return number(f"-{operand.constant}".removeprefix("--"))
+        case exp.Cast() if not isinstance(node, exp.TryCast):
+            return _cast(node, scope)
+        case exp.Binary() if type(node) in _ARITHMETIC:
+            return arithmetic(_ARITHMETIC[type(node)], value(node.this), value(node.expression))
+        case exp.Binary() if type(node) in _JSON_OPERATORS:
+            return call(_JSON_OPERATORS[type(node)], [value(node.this), value(node.expression)])
+        case exp.DPipe():
+            return concatenation(value(node.this), value(node.expression))
+        case exp.Binary() if isinstance(node, _COMPARISONS):
+            return _comparison(node, scope)
+        case exp.Between():
+            _convert([node.this, node.args["low"], node.args["high"]], comparable, scope)
+        case exp.In() if node.expressions:
+            _convert([node.this, *node.expressions], comparable, scope)
+        case exp.Array() if not node.find(exp.Comprehension, exp.Select):
+            _convert(node.expressions, unified, scope)
+        case exp.Case():
+            _convert(choices(node), unified, scope)
+        case exp.Limit() | exp.Offset() | exp.Fetch() | exp.Connector() | exp.Not() | exp.Where():
+            wanted = "bool" if isinstance(node, exp.Connector | exp.Not | exp.Where) else "int8"
+            for part in node.iter_expressions():
+                if "value" in part.meta and value(part).on_cast:
+                    cast(value(part), wanted)
+        case exp.Bracket() if len(node.expressions) == 1 and not isinstance(node.expressions[0], exp.Slice):
+            return _element(value(node.this), value(node.expressions[0]))
+        case exp.Collate() if node.expression.name.lower() in ("default", "c", "posix"):
+            return value(node.this)
+        case exp.Dot() if node.this.name.lower() == "information_schema":
+            node.replace(node.expression)
+        case exp.Column(this=exp.Identifier(quoted=False)) if node.name.upper() == "ALL":
+            node.replace(exp.var("ALL"))  # DuckDB's ORDER BY ALL
+        case exp.Anonymous() | exp.Window() | exp.Filter() | exp.WithinGroup():
+            return _call(node, scope)
+        case _:
+            return _pattern_match(node, scope) or _call_with_keywords(node, scope)
+    return None
+
+
+def place(value: Value, node: Node) -> Node:
+    """Puts a value where the node was."""
+    finished = exp.var(value.sql)
+    finished.meta["value"] = value
+    node.replace(finished)
+    return finished
+
+
+def type_name(kind: exp.DataType) -> str | None:
+    """None for a type that only DuckDB has."""
+    if kind.is_type("array"):
+        element = type_name(kind.expressions[0]) if kind.expressions else None
+        return f"_{element}" if element and not element.startswith("_") else None
+    if kind.this == exp.DType.USERDEFINED:
+        name = kind.sql("postgres").lower()
+        return _TYPE_NAMES.get(name) or _TYPE_NAMES.get(name.strip('"'))
+    return _TYPE_NAMES.get(str(getattr(kind.this, "value", kind.this)).lower())
+
+
+def _cast(node: exp.Cast, scope: Scope) -> Value | None:
+    if not (name := type_name(node.to)):
+        return None
+    sizes = [int(size.name) for size in node.to.expressions if size.name.isdecimal()]
+    if node.to.this == exp.DType.CHAR:
+        sizes = sizes or [1]
+    if name == "float8" and sizes and sizes[0] <= 24:  # bits
+        name = "float4"
+    operand = scope.value(node.this)
+    return (
+        None
+        if operand.type.name == "other" and name not in TEXTS
+        else with_modifiers(cast(operand, name), sizes)
+    )
+
+
+def _element(items: Value, position: Value) -> Value | None:
+    if items.type.name == "int2vector":  # it counts from 0
+        return fill("$0[$1 + 1]", replace(items.type.element, name="int8"), items, position)
+    if not items.type.is_array:
+        return None
+    return fill(
+        "$0[if($1 < 0, 0, $1)]", items.type.element, items, cast(position, "int8")
+    )  # not from the end
+
+
+def _convert(nodes: list[Node], how: Callable[[list[Value]], list[Value]], scope: Scope) -> None:
+    """Plain columns are left alone: DuckDB compares them rightly, and to find their types costs a query."""
+    if any(isinstance(node, exp.Tuple) for node in nodes) or all(
+        isinstance(node, exp.Column) for node in nodes
+    ):
+        return
+    values = [scope.value(node) for node in nodes]
+    for node, before, after in zip(nodes, values, how(values)):
+        if after is not before:
+            place(after, node)
+
+
+def _comparison(node: exp.Binary, scope: Scope) -> Value | None:
+    array = _quantified(node.expression)
+    if array is None:
+        if not isinstance(node.expression, exp.Any | exp.All):
+            _convert([node.this, node.expression], comparable, scope)
+        return None
+    left, items = scope.value(node.this), scope.value(array)
+    if items.type == UNKNOWN and items.constant is not None and left.type.name in ("text", "other"):
+        listed = ", ".join(
+            "NULL" if item is None else text(item).sql for item in array_elements(items.constant)
+        )
+        place(Value(f"[{listed}]", items.type), array)
+    elif items.type == UNKNOWN:
+        place(cast(items, "_text" if left.type.name in ("unknown", "other") else f"_{left.type.name}"), array)
+    elif left.type == UNKNOWN and items.type.is_array:
+        place(cast(left, items.type.element.name), node.this)
+    return None
+
+
+def _quantified(node: Node) -> Node | None:
+    """The array in ANY(array) or ALL(array)."""
+    if isinstance(node, exp.Any | exp.All):
+        inside = node.this.unnest()
+    elif call_name(node) in ("all", "some"):
+        inside = node.expressions[0]
+    else:
+        return None
+    return None if isinstance(inside, exp.Query) else inside
+
+
+def _pattern_match(node: Node, scope: Scope) -> Value | None:
+    escape = scope.value(node.expression) if isinstance(node, exp.Escape) else None
+    test = node.this if escape else node
+    if not isinstance(test, exp.Binary) or isinstance(node.parent, exp.Escape):
+        return None
+    sign = test.args.get("operator") or {exp.RegexpLike: "~", exp.RegexpILike: "~*"}.get(type(test))
+    negated = test.args.get("negate") or (sign or "").startswith("!")
+    subject, pattern = scope.value(test.this), scope.value(test.expression)
+    if isinstance(test, exp.SimilarTo):
+        result = patterns.similar_to(subject, pattern, escape)
+    elif sign in ("~", "~*", "!~", "!~*"):
+        result = patterns.matches(subject, pattern, text("i" if sign.endswith("*") else ""))
+    elif isinstance(test, exp.Like | exp.ILike):
+        like = f"$0 {'NOT ' if negated else ''}{test.key.upper()}"
+        if (array := _quantified(test.expression)) is not None:
+            every = "and" if "all" in (test.expression.key, call_name(test.expression)) else "or"
+            tests = f"list_transform($1, lambda _pattern: {like} _pattern ESCAPE '\\')"
+            template = (
+                f"if(len($1) = 0, {every == 'and'}, list_reduce({tests}, lambda _a, _b: _a {every} _b))"
+            )
+            return fill(template, "bool", subject, cast(scope.value(array), "_text"))
+        if not escape and pattern.constant is not None and "\\" not in pattern.constant:
+            return None  # DuckDB has faster ways to match these
+        return fill(f"{like} $1 ESCAPE $2", "bool", subject, pattern, escape or text("\\"))
+    else:
+        return None
+    return fill("NOT $0", "bool", result) if negated else result
+
+
+def _call_with_keywords(node: Node, scope: Scope) -> Value | None:
+    parts = node.args
+    match node:
+        case exp.Extract():
+            return call("extract", [text(node.name), scope.value(node.expression)])
+        case exp.AtTimeZone():
+            name, arguments = "timezone", [parts["zone"], node.this]
+        case exp.Substring():
+            name, arguments = "substring", [node.this, parts.get("start"), parts.get("length")]
+        case exp.StrPosition():
+            name, arguments = "strpos", [node.this, parts["substr"]]
+        case exp.Overlay():
+            name, arguments = "overlay", [node.this, node.expression, parts["from_"], parts.get("for_")]
+        case exp.Trim():
+            name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "btrim")
+            arguments = [node.this, node.expression]
+        case exp.Overlaps():
+            return times.overlaps(*map(scope.value, [*node.this.expressions, *node.expression.expressions]))
+        case _:
+            return None
+    return call(name, [scope.value(argument) for argument in arguments if argument])
+
+
+def _call(node: Node, scope: Scope) -> Value | None:
+    if isinstance(node.parent, WRAPPERS) and node.arg_key == "this":
+        return None  # it is rewritten together with its FILTER and OVER
+    function = _unwrapped(node)
+    if (name := call_name(function)) in SYNONYMS:
+        function.set("this", name := SYNONYMS[name])
+    _filter_first(node, function, scope)
+    if name in AGGREGATES and function.expressions:
+
+        def over(other_name: str, operand: Value) -> Value:
+            _unwrapped(copy := node.copy()).set("this", other_name)
+            place(operand, first_operand(copy))
+            return scope.value(copy)
+
+        return aggregate(name, scope.value(first_operand(node)), over)
+    if name in ("lag", "lead", "nullif") and len(function.expressions) == (2 if name == "nullif" else 3):
+        _convert([function.expressions[0], function.expressions[-1]], widened, scope)
+    if name == "make_interval":
+        return _make_interval(node.expressions, scope)
+    if function is not node or any(isinstance(argument, _NOT_VALUES) for argument in node.expressions):
+        return None
+    if name in CHOICES:
+        _convert(node.expressions, unified, scope)
+    if name == "regexp_matches" and node.find_ancestor(exp.Where, exp.Case, exp.Having, exp.Join):
+        return None  # PostgreSQL's gives rows, which cannot stand here. This is DuckDB's test.
+    return call(name, [scope.value(argument) for argument in node.expressions])
+
+
+def _filter_first(node: Node, function: Node, scope: Scope) -> None:
+    """DuckDB computes an operand for every row, so sum(a / b) FILTER (WHERE b <> 0) would fail."""
+    filtered = function.parent
+    if not (isinstance(filtered, exp.Filter) and function.expressions) or function.find(exp.Order):
+        return
+    operand, condition = first_operand(node), scope.value(filtered.expression.this)
+    if any("value" in part.meta for part in operand.walk()) and not VOLATILE.search(condition.sql):
+        value = scope.value(operand)
+        if value.type not in (UNKNOWN, OTHER):
+            place(fill("CASE WHEN $0 THEN $1 END", value.type, condition, value), operand)
+
+
+def _unwrapped(node: Node) -> Node:
+    while isinstance(node, WRAPPERS):
+        node = node.this
+    return node
+
+
+def _make_interval(arguments: list[Node], scope: Scope) -> Value | None:
+    counts = {}
+    for name, argument in zip(times.INTERVAL_PARAMETERS, arguments):
+        is_named = isinstance(argument, exp.Kwarg | exp.PropertyEQ)
+        counts[argument.this.name.lower() if is_named else name] = (
+            argument.expression if is_named else argument
+        )
+    if not counts.keys() <= {*times.INTERVAL_PARAMETERS}:
+        return None
+    return times.make_interval({name: scope.value(count) for name, count in counts.items()})

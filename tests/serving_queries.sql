@@ -1,0 +1,105 @@
+-- Queries to which the server and PostgreSQL must give the same answer, on the table of serving_postgres.py.
+
+-- What charts ask
+
+SELECT (extract(month FROM d)::int - 1) / 3 + 1 AS quarter, count(*) FROM t GROUP BY 1 ORDER BY 1;
+SELECT CAST(TRUNC((CAST(TRUNC(EXTRACT(MONTH FROM "t"."d")) AS INTEGER) - 1) / 3) AS BIGINT) + 1 AS "qr:d:ok",
+    CAST(FLOOR((7 + EXTRACT(DOY FROM d) - 1 + EXTRACT(DOW FROM DATE_TRUNC('YEAR', d))) / 7) AS INTEGER),
+    DATE_TRUNC('DAY', CAST(d AS DATE)) + (-EXTRACT(DOW FROM d) * INTERVAL '1 DAY') FROM t ORDER BY id;
+SELECT CAST(DATE_TRUNC('week', CAST(ts + INTERVAL '1 day' AS timestamp)) AS timestamp) + INTERVAL '-1 day',
+    CAST(CEIL(CAST(extract(doy FROM ts) AS integer) / 7.0) AS integer),
+    COALESCE(NULLIF(CAST(extract(isodow FROM ts) + 1 AS integer) % 7, 0), 7), CAST(n AS float) / NULLIF(small, 0)
+FROM t ORDER BY id;
+SELECT FLOOR((price - 0.1) / 0.1) * 0.1 + 0.1 AS bin, count(*) FROM t
+GROUP BY FLOOR((price - 0.1) / 0.1) * 0.1 + 0.1 ORDER BY FLOOR((price - 0.1) / 0.1) * 0.1 + 0.1;
+SELECT floor(extract(epoch FROM tz) / 86400) * 86400 AS "time", avg(x) FROM t
+WHERE tz BETWEEN '2020-01-01T00:00:00Z' AND '2025-01-01T00:00:00.5Z' GROUP BY 1 ORDER BY 1;
+SELECT 100 * sum(CASE WHEN ok THEN 1 ELSE 0 END) / count(*), sum(big) / count(*), sum(r), avg(r) FROM t;
+SELECT kind, sum(n / small) FILTER (WHERE small <> 0), sum(sum(big)) OVER (ORDER BY kind) / 7 FROM t GROUP BY kind ORDER BY kind;
+SELECT id, CASE WHEN small <> 0 THEN n / small END, CASE WHEN x > 0 THEN round(ln(x)) END FROM t
+WHERE small = 0 OR n / small > 1 ORDER BY id;
+SELECT to_char(ts, 'YYYY-MM'), to_char(sum(price), 'FM$999,990.00') FROM t GROUP BY to_char(ts, 'YYYY-MM') ORDER BY 1;
+SELECT kind, ok, grouping(kind, ok) / 2, sum(n) / 2 FROM t GROUP BY ROLLUP (kind, ok) ORDER BY 3, 1, 2, 4;
+SELECT DISTINCT ON (kind) kind, id FROM t ORDER BY kind, x DESC, id;
+SELECT id, rank() OVER w / 2, sum(n) OVER w / 3, lag(n) OVER w / 2, round(avg(price) OVER w), ntile(4) OVER w,
+    count(*) OVER (ORDER BY ts RANGE INTERVAL '1 year' PRECEDING) FROM t WINDOW w AS (ORDER BY x DESC, id) ORDER BY id;
+SELECT day::date, count(t.id) FROM generate_series(DATE '2024-01-29', DATE '2024-02-02', '1 day') day
+LEFT JOIN t ON t.d = day GROUP BY 1 ORDER BY 1;
+SELECT mode() WITHIN GROUP (ORDER BY small), corr(x, 1), regr_slope(x, n), sum(span), avg(span), json_agg(1) IS NULL,
+    percentile_cont(ARRAY[0.25, 0.5]) WITHIN GROUP (ORDER BY price), array_agg(DISTINCT kind ORDER BY kind) FROM t;
+
+-- Types are followed through subqueries, joins and sets
+
+WITH sums AS (SELECT kind, sum(n), avg(small) AS mean FROM t GROUP BY kind), again(k, total, m) AS (SELECT * FROM sums)
+SELECT total / 7, round(m * 0 + 2.5), m, (SELECT total / max(id) FROM t WHERE kind = k) FROM again ORDER BY k;
+SELECT half::int, round(half), whole / 2 FROM (SELECT 5 / 2.0, 5 UNION ALL SELECT 1, 7.0) u(half, whole) ORDER BY 1;
+SELECT a.n / b.n, total / 3 FROM t a JOIN (t b JOIN t c USING (id)) ON b.id = a.id + 1 AND b.n / 9 <> 0,
+    LATERAL (SELECT a.n + c.small AS total) l ORDER BY a.id;
+SELECT id / 2, mean FROM (SELECT * FROM t JOIN (SELECT kind, avg(n) AS mean FROM t GROUP BY 1) m USING (kind)) j ORDER BY id;
+WITH RECURSIVE halves(n) AS (SELECT 100 UNION ALL SELECT n / 2 FROM halves WHERE n > 0) SELECT n FROM halves;
+SELECT column1 / 2, column2::text FROM (VALUES (3, 1.5::float8), (5, 2)) v;
+SELECT item / 2, place FROM t, unnest(ARRAY[n, id]) WITH ORDINALITY u(item, place) WHERE id < 3 ORDER BY id, place;
+SELECT g / 2, f FROM t, generate_series(1, id) g, generate_series(0, 1, 0.5) f WHERE id < 3 ORDER BY id, g, f;
+SELECT word FROM t, regexp_split_to_table(s, '\s+') word WHERE id < 9 ORDER BY id, word;
+SELECT generate_series(1, 3) / 2;
+SELECT n::text AS n FROM t WHERE n / 100 IN (SELECT small / 2 FROM t) AND EXISTS (SELECT 1 WHERE id / 2 > 1) ORDER BY n;
+
+-- Ties
+
+SELECT kind FROM t ORDER BY kind FETCH FIRST 1 ROWS WITH TIES;
+SELECT count(*), sum(id) / 2 FROM (SELECT id FROM t ORDER BY small / 3 DESC OFFSET 0 FETCH NEXT 9 ROWS WITH TIES) top;
+SELECT ok FROM t UNION ALL SELECT true ORDER BY 1 OFFSET 2 ROWS FETCH FIRST ROW WITH TIES;
+WITH top AS (SELECT DISTINCT kind, ok FROM t ORDER BY kind FETCH FIRST 1 ROW WITH TIES) SELECT count(*) / 2 FROM top;
+SELECT id FROM t ORDER BY id OFFSET 2 ROWS FETCH FIRST 3 ROWS ONLY;
+
+-- Numbers
+
+SELECT round(450.5::float8), round(451.5::float8), 15::float8::text, 2.5::int, 2.5::float8::int, -7 / 2, -7 % 3, 2 ^ 3,
+    0.3 / 0.1 = 3, 1e15::float8::text, 1234567::real::text, (-0.5)::text, 1.5e3::text, div(7.5, 2), log(100), log(2, 8),
+    power(1.5, 2), 5 # 3, 1 << 4, |/ 16.0::float8, @ -3, 9007199254740993::numeric + 1, 1.10 * 1.1, '1' + 2;
+SELECT width_bucket(0.3, 0, 1, 10), width_bucket(5, 10, 0, 4), width_bucket(n, ARRAY[-100, 0, 100]), round(price, small),
+    to_hex(id), big * price * price, trunc(n, -2) FROM t ORDER BY id;
+SELECT to_char(0, '999'), to_char(0, '9.9'), to_char(0, 'FM9.9'), to_char(0.1, 'FM9.99'), to_char(-0.001, '0.00'),
+    to_char(12345, '99.9'), to_char(22, '99th'), to_char(5, 'SG99'), to_char(5551234, '999-9999'), to_char(5, 'L9 "kg"'),
+    to_char(0, 'FM9.0'), to_char(-5, 'FM999MI'), to_char(5, 'FM999PR'), to_number('-1,234.5', 'S9G999D9');
+
+-- Dates and times
+
+SELECT TIMESTAMPTZ '2024-01-01 12:00+00' AT TIME ZONE 'UTC+2', extract(second FROM TIME '10:00:32.75'),
+    DATE '2024-01-01'::text, '20240301'::date, 'Jan 5, 2024'::date, '1/2/2024 3:04 PM'::timestamp, '2024-01-01 +02'::date,
+    'today'::date = current_date, now() - now(), 'infinity'::date, TIME '10:00' - TIME '08:30', DATE '2024-01-01' + TIME '10:00';
+SELECT tz AT TIME ZONE zone, timezone(zone, ts) FROM t, (VALUES ('UTC+2'), ('IST'), ('Asia/Tokyo'), ('-3:30')) z(zone)
+ORDER BY id, zone;
+SELECT ts + '1 day', ts - '2024-01-01', ts::timestamp(0), tz::time, date(tz), date_trunc('day', tz, 'Asia/Tokyo'),
+    date_bin('15 minutes', ts, TIMESTAMP '2001-01-01'), age(d, DATE '2000-02-29'), extract(timezone FROM tz),
+    (d, INTERVAL '1 month') OVERLAPS (DATE '2024-02-01', DATE '2024-03-01'), date_trunc('hour', span),
+    to_char(span, 'DD HH24:MI:SS'), to_char(tz, 'OF TZH:TZM J CC SSSS "Q"Q') FROM t ORDER BY id;
+SELECT INTERVAL '1-2', INTERVAL '3 4:05:06', INTERVAL '1.5 years', INTERVAL '2 weeks ago', INTERVAL '90', (2 || ' days')::interval,
+    make_interval(days => 2, mins => 5), make_interval(1, 2), make_date(2024, 2, 29), make_timestamp(2024, 1, 2, 3, 4, 5.5);
+SELECT to_date('2024-03-05', 'YYYY-MM-DD'), to_date('20240305', 'YYYYMMDD'), to_date('5 Mar 2024', 'DD Mon YYYY'),
+    to_date('2024/03', 'YYYY-MM-DD'), to_timestamp('2024-03-05 14:30:00.25', 'YYYY-MM-DD HH24:MI:SS.US'),
+    to_timestamp('2024-03-05T02:30 PM', 'YYYY-MM-DD"T"HH:MI AM'), to_date(NULL, 'YYYY');
+
+-- Text, arrays and JSON
+
+SELECT 'alpha'::varchar(3), 'a'::char(3), length('a'::char(3)), 'a'::char(3) = 'a', format('%s', NULL), format('%I.%I', 'a b', 'user'),
+    format('%-4s|', 'a'), 'on'::bool, E'a\tb', $$it's$$, concat_ws('-', 1.0::float8, NULL, true), upper('ß'), trim(BOTH 'x' FROM 'xax'),
+    overlay('abcdef' PLACING 'X' FROM 2 FOR 3), translate('abc', 'ab', 'x'), octet_length('é'), encode('ab'::bytea, 'hex'),
+    'abc' SIMILAR TO '(a|b)%', 'a.c' SIMILAR TO 'a#_c' ESCAPE '#', 'ab' LIKE ANY (ARRAY['x%', 'a%']), 'a%' LIKE 'a!%' ESCAPE '!',
+    starts_with('ab', 'a'), chr(65), pg_typeof(1 / 2.0)::text;
+SELECT regexp_match(s, '(\w)(\d)?'), regexp_match(s, 'B.', 'i'), regexp_split_to_array(s, '[ ,]'), string_to_array(s, ' '),
+    array_to_string(string_to_array(s, ' '), '+'), regexp_count(s, 'a'), substring(s FROM kind), s ~ kind FROM t ORDER BY id;
+SELECT regexp_matches('a1 b2', '(\w)(\d)', 'g');
+SELECT ARRAY[1, 2] || 3, 0 || ARRAY[1], ARRAY[1] || '{2}', cardinality(ARRAY[1, 2]), array_length('{}'::int[], 1), ARRAY[1.5]::text,
+    array_remove(ARRAY[1, 2], 1), array_position(ARRAY['a', 'b'], 'b'), ARRAY[1, 2] @> ARRAY[1], (ARRAY[5, 7])[2] / 2,
+    (ARRAY[1, 2, 3])[2:3], 2 > ALL('{0,1}'), ARRAY(SELECT id / 2 FROM t WHERE id < 3 ORDER BY id);
+SELECT ('{"a": {"b": [5]}}'::json -> 'a' -> 'b' ->> 0)::int / 2, json_extract_path_text('{"a": "x"}', 'a'),
+    upper('{"a": "x"}'::jsonb ->> 'a'), json_build_object('a', 1) ->> 'a', '{"a": {"b": 1}}'::json #>> '{a,b}';
+SELECT '{"a": [1]}'::json #> ARRAY['a', '0']::text[], '{"a": 1}'::jsonb ? 'a', json_typeof('1'), jsonb_typeof('"a"');
+
+-- Where DuckDB would take another type, or read otherwise
+
+SELECT nullif(n, 2.5) / 2, lag(n, 1, 0.5) OVER (ORDER BY id), (ARRAY[1, 2])[-1], to_hex(-1), float8(n) / 2, int4(price),
+    CASE kind WHEN 'A' THEN 1 ELSE 2.5 END / 2, INTERVAL '1:30' HOUR TO MINUTE, INTERVAL '1:30' MINUTE TO SECOND,
+    make_timestamptz(2024, 1, 1, 0, 0, 0, 'UTC+2'), 1 / 10.0 + 2 / 10.0 = 0.3 FROM ONLY t ORDER BY id;
+SELECT string_agg(DISTINCT kind, ',' ORDER BY kind), count(DISTINCT (kind, ok)), sum(DISTINCT n) / 2, avg(0.1) * 3 = 0.3 FROM t;
