@@ -103,3 +103,6 @@ SELECT nullif(n, 2.5) / 2, lag(n, 1, 0.5) OVER (ORDER BY id), (ARRAY[1, 2])[-1],
     CASE kind WHEN 'A' THEN 1 ELSE 2.5 END / 2, INTERVAL '1:30' HOUR TO MINUTE, INTERVAL '1:30' MINUTE TO SECOND,
     make_timestamptz(2024, 1, 1, 0, 0, 0, 'UTC+2'), 1 / 10.0 + 2 / 10.0 = 0.3 FROM ONLY t ORDER BY id;
 SELECT string_agg(DISTINCT kind, ',' ORDER BY kind), count(DISTINCT (kind, ok)), sum(DISTINCT n) / 2, avg(0.1) * 3 = 0.3 FROM t;
+SELECT d, n, 'all' FROM t UNION SELECT '2020-01-01', '5', 'one' ORDER BY 2, 1;
+SELECT k || 'x', upper(k), (SELECT 'b') || k, 'é'::bytea, k::bytea FROM (SELECT 'a' AS k) q WHERE k = 'a';
+SELECT id FROM t WHERE (d, n) < ('2024-01-01', 5) ORDER BY 'b'::text, 2::int, id;

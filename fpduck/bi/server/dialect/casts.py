@@ -64,6 +64,8 @@ def cast(value: Value, name: str) -> Value:
         value = rounded(value, 0)
     if name == "float8" and source.name == "numeric" and source.digits > SURE_DIGITS and source.scale:
         value = fill("$0::VARCHAR", "text", value)  # DuckDB's own conversion can miss the nearest DOUBLE
+    if name == "bytea" and source.name in TEXTS:
+        return fill(r"if($0 ^@ '\x', unhex($0[3:]), encode($0))", target, value)
     if name == "time" and source.name == "timestamptz":
         value = cast(value, "timestamp")
     if target.is_array and source.is_array and target.element.name == "numeric":
@@ -164,6 +166,8 @@ def _constant(written: str, target: Type) -> Value:
         return Value(interval_sql(written), target, written)
     if name == "bytea" and written.startswith("\\x"):
         return Value(f"unhex({literal(written[2:])})", target)
+    if name == "bytea" and "\\" not in written:
+        return Value(f"encode({literal(written)})", target)
     if name == "bool":
         written = _BOOLEANS.get(written.strip().lower(), written.strip())
     sql = literal(written)

@@ -60,6 +60,8 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
             _convert([node.this, *node.expressions], comparable, scope)
         case exp.Array() if not node.find(exp.Comprehension, exp.Select):
             _convert(node.expressions, unified, scope)
+        case exp.Ordered() if (key := node.this.meta.get("value")) and key.constant is not None:
+            place(fill("coalesce($0)", key.type, key), node.this)  # a constant, not a column's number
         case exp.Case():
             _convert(choices(node), unified, scope)
         case exp.Limit() | exp.Offset() | exp.Fetch() | exp.Connector() | exp.Not() | exp.Where():
@@ -129,6 +131,9 @@ def _element(items: Value, position: Value) -> Value | None:
 
 def _convert(nodes: list[Node], how: Callable[[list[Value]], list[Value]], scope: Scope) -> None:
     """Plain columns are left alone: DuckDB compares them rightly, and to find their types costs a query."""
+    if all(isinstance(node, exp.Tuple) for node in nodes):
+        for fields in zip(*(node.expressions for node in nodes)):
+            _convert(list(fields), how, scope)
     if any(isinstance(node, exp.Tuple) for node in nodes) or all(
         isinstance(node, exp.Column) for node in nodes
     ):

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from fpduck.bi.server.dialect.expressions import place, rewritten
 from fpduck.bi.server.dialect.functions import SYNONYMS, call, series_bounds
+from fpduck.bi.server.dialect.operators import unified
 from fpduck.bi.server.dialect.parsing import Node, call_name, duckdb_sql
 from fpduck.bi.server.dialect.scopes import (
     Columns,
@@ -42,9 +43,13 @@ class Walker:
             rows = [row.expressions or [row] for row in node.expressions]
             output = partial(_merged, [partial(_row, row, scope) for row in rows])
         elif isinstance(node, exp.SetOperation):
-            output = partial(_merged, [self.query(node.this, scope), self.query(node.expression, scope)])
+            output = cache(
+                partial(_merged, [self.query(node.this, scope), self.query(node.expression, scope)])
+            )
             if node.args.get("by_name"):
                 output = lambda: outer.bound_columns(duckdb_sql(node))  # noqa: E731
+            else:
+                _type_constants(node, output, scope)
         elif isinstance(node, exp.Subquery):
             output = self.query(node.this, scope)
         else:
@@ -200,6 +205,15 @@ def _as_bound(node: exp.Select, scope: Scope, named: Columns) -> Columns:
 
 def _row(items: list[Node], scope: Scope) -> Columns:
     return [(f"column{at}", scope.value(item)) for at, item in enumerate(items, 1)]
+
+
+def _type_constants(operation: exp.SetOperation, output: Output, scope: Scope) -> None:
+    """A quoted constant takes the type of the other side's column. DuckDB would make that column text."""
+    for side in (operation.this, operation.expression):
+        items = side.expressions if isinstance(side, exp.Select) and not side.is_star else []
+        for at, item in enumerate(item.unalias() for item in items):
+            if item.is_string and at < len(output()):
+                place(unified([scope.value(item), output()[at][1]])[0], item)
 
 
 def _merged(outputs: list[Output]) -> Columns:

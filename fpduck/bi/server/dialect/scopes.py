@@ -103,22 +103,18 @@ class Scope:
         if (operands := choices(node)) and (kind := common_type([self.value(o).type for o in operands])):
             return kind
         if name in _KEEPING_TYPE and (len(call.expressions) == 1 or name not in ("min", "max")):
-            return self._typed(first_operand(node))
+            return _settled(self.value(first_operand(node)).type)
         expression, stand_ins = self.detached(node)
         source = f"FROM {relation_of(stand_ins)} GROUP BY {', '.join(stand_ins)}" if stand_ins else ""
         (kind, *_) = types_of(self.bind(f"SELECT {expression} {source}"))
         return self._refined(kind, node, name)
 
-    def _typed(self, node: Node) -> Type:
-        kind = self.value(node).type
-        return Type.named("text") if kind == UNKNOWN else kind
-
     def _refined(self, kind: Type, node: Node, name: str) -> Type:
         """What DuckDB cannot know: that this DOUBLE is a numeric, or this BIGINT an oid."""
         if name in ("array_agg", "unnest", *_KEEPING_TYPE_WITHIN):
-            operand = self._typed(first_operand(node))
+            operand = _settled(self.value(first_operand(node)).type)
         elif isinstance(node, exp.Bracket):
-            operand = self._typed(node.this)
+            operand = _settled(self.value(node.this).type)
         else:
             return kind
         candidates = [operand, operand.array, *([operand.element] if operand.is_array else [])]
@@ -126,7 +122,7 @@ class Scope:
 
     def _column_type(self, column: exp.Column) -> Type:
         if found := self._found(column.table.lower(), column.name.lower()):
-            return found.type
+            return _settled(found.type)
         if column.table and (record := self._found(column.db.lower(), column.table.lower())):
             field_sql = f"SELECT (NULL::{record.type.stored}).{duckdb_sql(column.this)}"
             return types_of(self.bind(field_sql))[0]
@@ -157,13 +153,18 @@ class _NodeValue(Value):
         return sql if isinstance(self._node, exp.Column | exp.Anonymous | exp.Subquery) else f"({sql})"
 
 
+def _settled(kind: Type) -> Type:
+    """A quoted constant that has become a column, or a call's result, is text."""
+    return Type.named("text") if kind == UNKNOWN else kind
+
+
 def relation_of(stand_ins: dict[str, str]) -> str:
     return f"(SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in stand_ins.items())})"
 
 
 def subquery_value(node: Node, columns: Callable[[], Columns], scope: Scope) -> Value:
     value = _NodeValue(node, scope)
-    value._kind = lambda: columns()[0][1].type
+    value._kind = lambda: _settled(columns()[0][1].type)
     return value
 
 
