@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from fpduck.core.arrays import Array, Column, take, to_arrow, to_numpy
+from fpduck.core.arrays import Array, Column, to_arrow, to_numpy
 from fpduck.core.sql import quote
 
 LINES_TYPE = "STRUCT(texts VARCHAR[], reals DOUBLE[], wholes BIGINT[])[]"
@@ -31,9 +31,9 @@ class Lines:
     def __init__(self, columns: Mapping[str, str], result: Mapping[str, Column]) -> None:
         given = {name: to_arrow(values) for name, values in result.items()}
         self._length = length = max(map(len, given.values()), default=0)
-        bag = to_numpy(given[BAG]) if BAG in given else np.full(length, NO_BAG)
+        bag = to_numpy(given[BAG]).astype(np.int64) if BAG in given else np.full(length, NO_BAG)
         self._order = np.argsort(bag, kind="stable")
-        self._sorted_bags = bag[self._order]
+        self._starts = np.append(0, np.cumsum(np.bincount(bag - NO_BAG)))  # in that order, from NO_BAG up
         self._values, self._widths = {}, {}  # per carrier: its columns end to end, and their number
         for kind, arrow_type in CARRIERS.items():
             names = [name for name, sql_type in columns.items() if name != BAG and carrier(sql_type) == kind]
@@ -50,13 +50,13 @@ class Lines:
 
     def of(self, bags: Array) -> pa.Array:
         """A value of LINES_TYPE for each of these bags."""
-        first, end = (np.searchsorted(self._sorted_bags, bags, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, end = (self._starts.take(bags - NO_BAG + step, mode="clip") for step in (0, 1))
         offsets = np.append(0, np.cumsum(end - first))
         lines = self._order[np.repeat(first - offsets[:-1], end - first) + np.arange(offsets[-1])]
         fields = [
             pa.LargeListArray.from_arrays(
                 to_arrow(np.arange(len(lines) + 1) * width),
-                take(self._values[kind], (lines[:, None] + np.arange(width) * self._length).ravel()),
+                self._values[kind].take(to_arrow((lines[:, None] + np.arange(width) * self._length).ravel())),
             )
             for kind, width in self._widths.items()
         ]
