@@ -119,7 +119,7 @@ CREATE OR REPLACE TEMP MACRO fp_composition(source, bag, factors, sub_bag := NUL
         SELECT * EXCLUDE ({0}), {0}
         FROM (
             SELECT sum(multiplicity)::BIGINT AS rows,
-                   sum(multiplicity) / sum(sum(multiplicity)) OVER (PARTITION BY {1}) AS share,
+                   sum(multiplicity)::DOUBLE / sum(sum(multiplicity)) OVER (PARTITION BY {1}) AS share,
                    {2} {3}
             FROM fp_composition_rows
             GROUP BY {3})$$,

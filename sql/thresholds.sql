@@ -50,7 +50,7 @@ CREATE OR REPLACE TEMP MACRO fp_thresholds(verdicts, positive, miss_cost := 1, a
         GROUP BY threshold
         WINDOW above AS (ORDER BY threshold DESC))
     SELECT threshold, alarms, caught, positives - caught AS missed, alarms - caught AS false_alarms,
-           caught / nullif(alarms, 0) AS precision, caught / nullif(positives, 0) AS recall,
+           caught::DOUBLE / nullif(alarms, 0) AS precision, caught::DOUBLE / nullif(positives, 0) AS recall,
            miss_cost::DOUBLE * missed + alarm_cost::DOUBLE * false_alarms AS cost
     FROM fp_thresholds_counts, fp_thresholds_totals
     ORDER BY threshold DESC;

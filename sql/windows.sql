@@ -59,7 +59,8 @@ CREATE OR REPLACE TEMP MACRO __fp_calendar_grid(first, last, lookback, every) AS
         time_bucket(every, make_timestamp(epoch_us(first))), make_timestamp(epoch_us(last)) + 2 * lookback, every)];
 
 CREATE OR REPLACE TEMP MACRO __fp_number_grid(first, last, lookback, every) AS [
-    step * every FOR step IN generate_series(floor(first / every)::BIGINT, ceil(last / every + lookback / every)::BIGINT)];
+    step * every FOR step IN generate_series(
+        floor(first::DOUBLE / every)::BIGINT, ceil((last::DOUBLE + lookback) / every)::BIGINT)];
 
 -- Each reading, once for each window that holds it, with the window's `as_of` and, given a horizon, its outcome.
 CREATE OR REPLACE TEMP MACRO fp_windows(

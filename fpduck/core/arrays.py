@@ -1,6 +1,7 @@
 """Between numpy and Arrow, by their buffers.
 
-pyarrow's own converters import pandas wherever it is installed, which costs more than a small fit.
+`pyarrow.array`, `Array.to_numpy` and even `pyarrow.scalar` import pandas wherever it is installed. That takes
+several times as long as a small fit, in every process, so they are not used.
 """
 
 from collections.abc import Mapping, Sequence

@@ -29,11 +29,12 @@ Dropped = dict[tuple[str, str], list[tuple[Record, Tables]]]  # by database and 
 
 OPEN_MODELS = 16  # kept ready in memory: more than a dashboard asks for in turn
 # DuckDB reuses a dropped table's space only after a checkpoint, and large tables bypass the log whose size
-# would start one. So one is asked for after this many bytes, which take about as long to write.
-CHECKPOINT_BYTES = 2**21
+# would start one. So one is asked for after this many bytes, DuckDB's own limit for the log.
+CHECKPOINT_BYTES = 2**24
+BLOCK_BYTES = 2**18  # the least that a table takes in a file
 
 _writing = Lock()  # only one process can write a database, so this puts all its writers in line
-_written: Counter[str] = Counter()  # bytes since a database's last checkpoint
+_written: Counter[str | None] = Counter()  # by file: the bytes since its last checkpoint
 _opened: OrderedDict[tuple[Any, ...], "Stored"] = OrderedDict()
 _opening = Lock()
 
@@ -157,12 +158,18 @@ class Store:
         return versions
 
     def require_writable(self) -> None:
+        if self._facts.get("readonly"):
+            raise StorageError(
+                f"the database '{self.database}' is read-only. Open it for writing, or USE another one."
+            )
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
         with self._cursor(snapshot=True) as cursor:
-            query = f"SELECT readonly FROM duckdb_databases() WHERE database_name = {literal(self.database)}"
-            if cursor.execute(query).fetchall() == [(True,)]:
-                raise StorageError(
-                    f"the database '{self.database}' is read-only. Open it for writing, or USE another one."
-                )
+            found = cursor.execute(f"""
+                SELECT readonly, path FROM duckdb_databases()
+                WHERE database_name = {literal(self.database)}""").fetchall()
+        return dict(zip(("readonly", "path"), found[0] if found else ()))
 
     @property
     def _catalogue(self) -> str:
@@ -186,10 +193,10 @@ class Store:
                 raise StorageError(f"nothing was stored, and earlier models are whole. {cause}") from None
 
     def _reclaim_space(self, cursor: Cursor) -> None:
-        if _written[self.database] >= CHECKPOINT_BYTES:
+        if (path := self._facts.get("path")) and _written[path] >= CHECKPOINT_BYTES:
             with suppress(duckdb.TransactionException):  # another transaction is writing: next time, then
                 cursor.execute(f"CHECKPOINT {quote(self.database)}")
-                del _written[self.database]
+                del _written[path]
 
     def _prepare_catalogue(self, cursor: Cursor) -> None:
         """Makes the catalogue, or gives an older one the columns that it lacks."""
@@ -237,7 +244,9 @@ class Store:
 
     def _add(self, cursor: Cursor, record: Record, contents: Tables) -> None:
         tables.write(cursor, self.database, record, contents)
-        _written[self.database] += sum(table.nbytes for table in contents.values())
+        _written[self._facts.get("path")] += sum(
+            max(table.nbytes, BLOCK_BYTES) for table in contents.values()
+        )
         names, values = (
             ", ".join(map(quote, CATALOGUE)),
             ", ".join(literal(record[name]) for name in CATALOGUE),
