@@ -4,6 +4,7 @@ import sys
 
 import duckdb
 
+from fpduck.core.assumptions import CTRL_C, CTRL_C_IN_A_FUNCTION
 from fpduck.core.errors import PREFIX
 
 
@@ -18,8 +19,8 @@ def one_line(error: BaseException) -> str | None:
     if (
         isinstance(error, KeyboardInterrupt | duckdb.InterruptException)
         or text.startswith("INTERRUPT Error")
-        or text.endswith("Query interrupted")
-        or "Python exception occurred while executing the UDF: KeyboardInterrupt" in text
+        or text.endswith(CTRL_C)
+        or CTRL_C_IN_A_FUNCTION in text
     ):
         return None
     if isinstance(error, MemoryError):

@@ -5,6 +5,7 @@ import argparse
 import fpduck
 from fpduck.cli import output
 from fpduck.cli.roles import column_list
+from fpduck.core.assumptions import FILE_IS_LOCKED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         con = fpduck.connect(arguments.database, read_only=True)
     except fpduck.StorageError as error:
-        if "Conflicting lock" not in str(error):
+        if FILE_IS_LOCKED not in str(error):
             raise
         raise fpduck.StorageError(
             f"another process is writing '{arguments.database}'. Publish once it is done, "

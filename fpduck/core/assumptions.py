@@ -38,6 +38,8 @@ HASHED_EXACTLY = re.compile(
 HASHED_BYTES = 8  # one word
 
 CTRL_C = "Query interrupted"  # of a RuntimeError
+CTRL_C_IN_A_FUNCTION = "Python exception occurred while executing the UDF: KeyboardInterrupt"
+FILE_IS_LOCKED = "Conflicting lock"
 PYTHON_FAULT = "Python exception occurred"
 MISSING_MACRO = re.compile(r"name (__)?fp_\w+ does not exist")
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import duckdb
 
+from fpduck.core.assumptions import FILE_IS_LOCKED
 from fpduck.core.errors import StorageError
 from fpduck.engine.functions import create_functions
 from fpduck.engine.macros import macros_sql
 from fpduck.engine.sessions import open_session, session_of
 
 _registering = Lock()
+_macros: list[duckdb.Statement] = []  # parsed once, which saves a third of each registration
 
 
 def register(con: duckdb.DuckDBPyConnection, *, restricted: bool = False) -> duckdb.DuckDBPyConnection:
@@ -21,10 +23,13 @@ def register(con: duckdb.DuckDBPyConnection, *, restricted: bool = False) -> duc
         with con.cursor() as cursor, suppress(duckdb.CatalogException):
             cursor.execute("SET search_path = 'system.main'")  # past the stored macro __fp_home
             create_functions(cursor)
+        _macros[:] = _macros or con.extract_statements(macros_sql())
         session = session_of(con) or open_session(con, restricted)
         session.restricted |= restricted
     try:
-        con.execute(f"CREATE OR REPLACE TEMP MACRO __fp_session() AS {session.number};\n{macros_sql()}")
+        con.execute(f"CREATE OR REPLACE TEMP MACRO __fp_session() AS {session.number}")
+        for statement in _macros:
+            con.execute(statement)
     except duckdb.CatalogException:
         raise StorageError(
             "a transaction that is open cannot see new functions. Register before BEGIN."
@@ -38,7 +43,7 @@ def connect(*arguments: Any, **keywords: Any) -> duckdb.DuckDBPyConnection:
         con = duckdb.connect(*arguments, **keywords)
     except (duckdb.IOException, duckdb.ConnectionException) as error:
         cause = str(error).split(": ", 1)[-1].split(" See also")[0].rstrip(". ")
-        locked = "lock" in cause.lower()
+        locked = FILE_IS_LOCKED in cause
         remedy = " Close it in that process, or read a snapshot made by fpduck publish." if locked else ""
         raise StorageError(f"cannot open the database. {cause}.{remedy}") from None
     return register(con)

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fpduck.calls import CALLS
 from fpduck.calls.request import Request
-from fpduck.core.assumptions import CTRL_C, MISSING_MACRO, PYTHON_FAULT
+from fpduck.core.assumptions import CTRL_C, CTRL_C_IN_A_FUNCTION, MISSING_MACRO, PYTHON_FAULT
 from fpduck.core.errors import PREFIX, Error, InputError
 from fpduck.core.sql import literal, quote
 from fpduck.engine import ctrl_c, register
@@ -145,7 +145,7 @@ def as_fpduck_errors(con: DuckDBPyConnection) -> Iterator[None]:
         text, session = str(error), session_of(con)
         if session and session.refusal and str(session.refusal) in text:
             raise session.refusal from None
-        if "KeyboardInterrupt" in text:
+        if CTRL_C_IN_A_FUNCTION in text:
             raise KeyboardInterrupt from None
         if PYTHON_FAULT in text:  # a fault of fpduck's own: keep its traceback
             raise Error(f"internal fault. {_first_line(error)}") from error

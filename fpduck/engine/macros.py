@@ -1,7 +1,5 @@
 """The SQL that gives a connection its calls: the files in `sql/`, and a macro for each declaration."""
 
-from functools import cache
-
 from fpduck.calls import CALLS, Argument, Call
 from fpduck.core.errors import PREFIX
 from fpduck.core.sql import literal, quote, sql_file
@@ -16,7 +14,6 @@ NOT_IN_SQL = {
 }
 
 
-@cache
 def macros_sql() -> str:
     statements = [*map(sql_file, FILES), sql_file("files.sql").replace("{endings}", ENDINGS)]
     statements += [_macro(call) for call in CALLS.values() if call.planner]

@@ -12,6 +12,7 @@ from functools import lru_cache
 
 import duckdb
 
+from fpduck.core.assumptions import CTRL_C
 from fpduck.core.errors import PREFIX, InputError, StorageError
 from fpduck.core.sql import literal, quote
 from fpduck.files import cells, paths
@@ -115,7 +116,7 @@ def _refusing(path: str) -> Iterator[None]:
     except duckdb.InterruptException:
         raise
     except RuntimeError as error:
-        if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
+        if str(error) == CTRL_C:
             raise KeyboardInterrupt from None
         raise
     except csv.Error as error:
