@@ -11,7 +11,7 @@ from fpduck.cells import series as building
 from fpduck.cells.combine import same_rows, unite
 from fpduck.cells.trends import trends_of
 from fpduck.store.data_tables import describing_tables, training_of, training_tables
-from tests.plants import refused
+from tests.plants import fit, plants, predict, refused
 
 ROLES = {"bag": "unit", "factors": ["mode"], "features": ["a", "b"], "time": "at"}
 START = pd.Timestamp("2024-01-01")
@@ -176,3 +176,31 @@ def test_a_label_of_measurements_is_refused_with_the_call_for_a_target(con):
     refused(
         lambda: api.fit(con, "m", "t", bag="unit", target="rate", method="forest"), "classes, not numbers"
     )
+
+
+def drifts(bags=60, first=0):
+    """Only the order of its rows tells a bag's rate. Every fifth bag is long enough to be thinned."""
+    unit = np.repeat(numbers := np.arange(first, first + bags), np.where(numbers % 5, 20, 600))
+    random = np.random.default_rng(first)
+    share, rate = random.random(len(unit)), np.sin(unit)
+    mode = random.choice(["z", "a" if first else "m"], len(unit))
+    a = rate * (share - 0.5) + 5 * (mode == "z") + random.normal(0, 0.05, len(unit))
+    at = START + pd.to_timedelta((share * 500).round(), "h")
+    return pd.DataFrame({"unit": unit, "mode": mode, "at": at, "a": a, "b": random.random(len(unit)), "rate": rate})
+
+
+def test_an_update_with_time_and_a_target_equals_a_refit(con):
+    old, more, new = drifts(), drifts(20, first=7000), drifts(30, first=200)
+    api.fit(con, "refitted", pd.concat([more, old]), target="rate", **ROLES)
+    api.fit(con, "updated", old, target="rate", **ROLES)
+    assert api.update(con, "updated", pd.concat([more, old[:620]])).select("added, skipped").fetchall() == [(20, 2)]
+    refitted, updated = (api.predict(con, model, new).df()["prediction"] for model in ("refitted", "updated"))
+    assert updated.tolist() == pytest.approx(refitted.tolist(), abs=1e-6)
+    assert np.corrcoef(updated, np.sin(np.arange(200, 230)))[0, 1] > 0.9
+    refused(lambda: api.update(con, "updated", more.assign(rate=2.0), existing="add"), "another target")
+    refused(lambda: api.predict(con, "updated", new.drop(columns="at")), 'no column "at"')
+
+
+def test_a_model_that_order_did_not_help_predicts_without_time(con):
+    fit(con, plants(), time="hour")
+    assert len(predict(con, plants(seed=1).drop(columns="hour"))) == 36

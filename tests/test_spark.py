@@ -19,7 +19,7 @@ if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
 
 from fpduck.spark import lines  # noqa: E402
 from fpduck.spark.frames import Frame  # noqa: E402
-from tests.test_series import readings  # noqa: E402
+from tests.test_series import drifts, readings  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 ROLES = {"bag": ["the.site", "rows"], "label": "kind `of`", "split_by": "farm"}
@@ -182,6 +182,17 @@ def test_time_and_target_are_read_as_duckdb_reads_them(con, spark):
     assert ours.data.target.tolist() == theirs.data.target.tolist()
     for name, values in vars(theirs.data.series).items():
         np.testing.assert_array_equal(getattr(ours.data.series, name), values, name)
+
+
+def test_a_model_with_time_and_a_target_gives_duckdbs_intervals(con, spark):
+    rows = pa.Table.from_pandas(drifts())
+    frame = spark.createDataFrame(rows).repartition(2)
+    fpduck.spark.fit(con, "rates", frame, bag="unit", target="rate")
+    fpduck.fit(con, "rates here", rows, bag="unit", target="rate")
+    ours = fpduck.spark.predict(con, "rates", frame, coverage=0.5).toArrow().sort_by("unit")
+    theirs = fpduck.predict(con, "rates here", rows, coverage=0.5).to_arrow_table()
+    for name in ("prediction", "low", "high"):
+        assert ours[name].to_pylist() == pytest.approx(theirs[name].to_pylist(), abs=1e-6)
 
 
 def test_small_chunks_split_no_bag(con, frames, monkeypatch):

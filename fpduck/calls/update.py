@@ -75,6 +75,7 @@ def update(request: Request) -> Plan:
             if replaced:
                 old = old.take(~np.isin(np.arange(old.bags), overlap.place[overlap.changed]))
             data = _as_if_read_at_once(unite(old, new), stored.options["exact_levels"])
+            del old  # a large model's cells are held once
             choice = Choice(stored.record["method"], stored.method, stored.options)
             record, tables = fitted(stored.name, choice, replace(reading, data=data), label_type)
         saved = request.store.save(record, tables, after=stored, promote=promote)

@@ -66,8 +66,6 @@ class Accumulator:
 
     def select(self, cells: Array, count: int) -> None:
         """Keeps these of `count` cells, in this order."""
-        if len(self.n) == 0:
-            return
         self._resize(count)
         order = np.concatenate([cells, np.flatnonzero(np.bincount(cells, minlength=count) == 0)])
         self.n, self.gap_slot = self.n[order], self.gap_slot[order]

@@ -71,13 +71,15 @@ def unite(old: Data, new: Data) -> Data:
     data = Data(new.vocabulary, key, per_bag("label"), per_bag("cv_group"), bag, codes)
     if old.target is not None:
         data = replace(data, target=per_bag("target"))
-    if old.moments is not None and new.moments is not None:
-        data = replace(data, moments=concatenate([old.moments, new.moments]))
     if old.rows is not None and new.rows is not None:
         data = replace(
             data, rows=Rows.joined([old.rows, replace(new.rows, cell=new.rows.cell + len(old.bag))])
         )
     data, cell = _regrouped(data)
+    if old.moments is not None and new.moments is not None:
+        order = np.argsort(cell, kind="stable")
+        moments = concatenate([old.moments, new.moments], np.argsort(order))
+        data = replace(data, moments=merge(moments, cell[order], len(data.bag)))
     if old.series is None or new.series is None:
         return data
     parts = [(old.series, len(old.bag)), (new.series, len(new.bag))]

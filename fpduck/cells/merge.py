@@ -8,8 +8,9 @@ from fpduck.core.arrays import Array
 
 def merge(parts: Moments, group: Array, groups: int) -> Moments:
     """One cell per group. `group` (c,) gives each part's, and every group must have a part."""
-    order = np.argsort(group, kind="stable")
-    parts, group = parts.take(order), group[order]
+    if (group[1:] < group[:-1]).any():
+        order = np.argsort(group, kind="stable")
+        parts, group = parts.take(order), group[order]
     if len(group) == groups:
         return parts
     starts = np.searchsorted(group, np.arange(groups))

@@ -8,6 +8,7 @@ from fpduck.cells.lanes import prefetch
 from fpduck.core.arrays import Array
 
 AHEAD = 16  # hashes between asking memory for a place and needing it
+LARGE = 2**20  # places, from which on memory matters more than the time to grow again
 
 
 class Numbering:
@@ -17,6 +18,10 @@ class Numbering:
         self.count = 0
         self._table = np.zeros((1024, 2), np.uint64)  # a hash, and its number plus one
 
+    def close(self) -> None:
+        """Frees the table. Only the count stays."""
+        del self._table
+
     def number(self, hashes: Array, numbers: Array, tell_all: bool) -> Array | None:
         """Fills in `numbers`. Returns any new ones at their first places; elsewhere -1, or -2 - number."""
         before, done = self.count, 0
@@ -24,7 +29,8 @@ class Numbering:
             done, self.count = _number_while_room(hashes, numbers, done, self._table, self.count)
             if done == len(hashes):
                 return _firsts(numbers, before, tell_all) if tell_all or self.count > before else None
-            self._table = _rehashed(self._table, np.zeros((4 * len(self._table), 2), np.uint64))
+            growth = 4 if len(self._table) < LARGE else 2
+            self._table = _rehashed(self._table, np.zeros((growth * len(self._table), 2), np.uint64))
 
 
 @njit(nogil=True, inline="always")
@@ -58,7 +64,7 @@ def _number_while_room(
         prefetch(table, 2 * _home(table, hashes[min(i + AHEAD, len(hashes) - 1)]))
         at = _place(table, hashes[i])
         if table[at, 1] == 0:
-            if 3 * count >= len(table):
+            if (3 if len(table) < LARGE else 2) * count >= len(table):
                 return i, count
             count += 1
             table[at, 0], table[at, 1] = hashes[i], count

@@ -87,6 +87,7 @@ class Collector:
 
     def close(self) -> Array:
         """The rows that each slot received."""
+        self._numbering.close()
         self._require_memory()
         for batch in self._batches:
             self._count(batch)
@@ -99,16 +100,16 @@ class Collector:
         sums, self._cells = self._cells, None
         must_merge = len(slot) > cells and len(sums.n) > 0
         place, count = (np.arange(len(slot)), len(slot)) if must_merge else (cell, cells)
-        slot_at = np.empty(count, np.int64)
-        slot_at[place] = slot
-        sums.select(slot_at, len(self._sizes))
+        if len(sums.n):
+            slot_at = np.empty(count, np.int64)
+            slot_at[place] = slot
+            sums.select(slot_at, len(self._sizes))
         place_of = self._by_slot(slot, place)
         sizes = np.bincount(place, self._sizes[slot], count)
-        for batch in self._batches:
-            slots, x, weight = batch.filled()
+        batches = list(self._batches) if self._keeps_rows else self._batches
+        while batches:  # each is freed as soon as it is added
+            slots, x, weight = batches.pop().filled()
             sums.add(place_of[slots], count, x, weight, sizes)
-        if not self._keeps_rows:
-            self._batches = []
         return merge(sums.finish(count), cell, cells) if must_merge else sums.finish(count)
 
     def rows(self, slot: Array, cell: Array) -> Rows | None:

@@ -17,6 +17,8 @@ Column: TypeAlias = Array | pa.Array | pa.ChunkedArray | Sequence[Any]
 
 def to_arrow(values: Column, missing: Array | None = None) -> pa.Array:
     """Numbers, booleans, or texts and None. A matrix becomes one list per row. NaN stays NaN."""
+    if isinstance(values, pa.ChunkedArray) and values.num_chunks == 1:  # to combine would copy it
+        values = values.chunk(0)
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks() if values.num_chunks else pa.nulls(0, values.type)
     if isinstance(values, pa.Array):

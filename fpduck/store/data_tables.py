@@ -6,13 +6,21 @@ import pyarrow as pa
 from fpduck.cells.data import Data, Rows, Series, Vocabulary
 from fpduck.cells.moments import STATISTICS, Gaps, Moments
 from fpduck.cells.trends import Trends
+from fpduck.core.allocators import release_freed_memory
 from fpduck.core.arrays import Array, table, to_arrow, to_numpy
 from fpduck.core.codes import rank
 from fpduck.methods.protocol import Tables
 from fpduck.schema.roles import Roles, by_name
 
 # These grow with the data, and only some calls need them.
-BULKY = ("data_bags", "data_cells", "data_gaps", "data_rows", "data_series", "data_spans", "data_trends")
+BULKY = tuple(
+    f"data_{name}"
+    for name in ("bags", "cells", "scatter", "gaps", "gap_sums", "rows", "series", "spans", "trends")
+)
+# Values in a list. DuckDB writes a table of many short lists straight to its file, and holds long ones
+# several times over.
+LONGEST_PIECE = 16
+LARGE_BYTES = 2**26  # below it, memory is no concern
 
 
 def describing_tables(data: Data, digest: Array | None) -> dict[str, pa.Table]:
@@ -38,8 +46,17 @@ def describing_tables(data: Data, digest: Array | None) -> dict[str, pa.Table]:
 def training_tables(data: Data) -> dict[str, pa.Table]:
     cells = {"bag": data.bag, "codes": data.codes}
     if (moments := data.moments) is not None:
-        statistics = {name: getattr(moments, name) for name in STATISTICS}
-        tables = {"data_cells": table({**cells, **statistics}), "data_gaps": table(_flat(moments.gaps))}
+        if moments.scatter.nbytes > LARGE_BYTES:  # DuckDB's copy of them will be a fit's peak
+            release_freed_memory()
+        statistics = {name: getattr(moments, name) for name in STATISTICS if name != "scatter"}
+        tables = {
+            "data_cells": table({**cells, **statistics}),
+            "data_scatter": table({"scatter": _in_pieces(moments.scatter)}),
+            "data_gaps": table({"cell": moments.gaps.cell}),
+            "data_gap_sums": table(
+                {"pairs": _in_pieces(moments.gaps.pairs), "sums": _in_pieces(moments.gaps.sums)}
+            ),
+        }
         return tables if data.series is None else tables | _series_tables(data.series)
     assert data.rows is not None
     rows = {"cell": data.rows.cell, "weight": data.rows.weight, "x": data.rows.x}
@@ -71,8 +88,14 @@ def training_of(tables: Tables, vocabulary: Vocabulary) -> Data:
     cells, moments, rows = tables["data_cells"], None, None
     if "data_gaps" in tables:
         gaps, d = tables["data_gaps"], len(vocabulary.features)
-        square = (_copy(gaps, name).reshape(len(gaps), d, d) for name in ("pairs", "sums"))
-        statistics = {name: _copy(cells, name) for name in STATISTICS}
+        is_apart = "data_scatter" in tables  # format 1 has the matrices beside their cells
+        square = (
+            _values(tables["data_gap_sums" if is_apart else "data_gaps"][name].chunks, len(gaps), d, d)
+            for name in ("pairs", "sums")
+        )
+        statistics = {name: _copy(cells, name) for name in STATISTICS if name != "scatter"}
+        pieces = (tables["data_scatter"] if is_apart else cells)["scatter"].chunks
+        statistics["scatter"] = _values(pieces, len(cells), d * (d + 1) // 2)
         moments = Moments(**statistics, gaps=Gaps(_copy(gaps, "cell"), *square))
     else:
         rows = Rows(**{name: _copy(tables["data_rows"], name) for name in tables["data_rows"].column_names})
@@ -115,11 +138,23 @@ def _series_of(tables: Tables, features: int) -> Series:
     )
 
 
-def _flat(gaps: Gaps) -> dict[str, Array]:
-    shape = (len(gaps.cell), gaps.pairs.shape[1] ** 2)
-    return {"cell": gaps.cell, "pairs": gaps.pairs.reshape(shape), "sums": gaps.sums.reshape(shape)}
+def _in_pieces(values: Array) -> Array:
+    """All the values, in rows of equal length."""
+    length = max(n for n in range(1, LONGEST_PIECE + 1) if values.size % n == 0)
+    return values.reshape(values.size // length, length)
+
+
+def _values(chunks: list[pa.Array], *shape: int) -> Array:
+    """The inverse of `_in_pieces`. It empties the list as it goes, so that the values are held only once."""
+    values, filled = np.empty(shape), 0
+    while chunks:
+        part = to_numpy(chunks.pop(0).flatten())
+        values.reshape(-1)[filled : filled + len(part)] = part
+        filled += len(part)
+    return values
 
 
 def _copy(source: pa.Table, name: str) -> Array:
     """Writable, like fresh data, so that no kernel is compiled twice."""
-    return np.array(to_numpy(source[name]))
+    chunks = [to_numpy(chunk) for chunk in source[name].chunks if len(chunk)]
+    return np.concatenate(chunks or [to_numpy(source[name])])
