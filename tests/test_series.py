@@ -186,14 +186,18 @@ def drifts(bags=60, first=0):
     mode = random.choice(["z", "a" if first else "m"], len(unit))
     a = rate * (share - 0.5) + 5 * (mode == "z") + random.normal(0, 0.05, len(unit))
     at = START + pd.to_timedelta((share * 500).round(), "h")
-    return pd.DataFrame({"unit": unit, "mode": mode, "at": at, "a": a, "b": random.random(len(unit)), "rate": rate})
+    return pd.DataFrame(
+        {"unit": unit, "mode": mode, "at": at, "a": a, "b": random.random(len(unit)), "rate": rate}
+    )
 
 
 def test_an_update_with_time_and_a_target_equals_a_refit(con):
     old, more, new = drifts(), drifts(20, first=7000), drifts(30, first=200)
     api.fit(con, "refitted", pd.concat([more, old]), target="rate", **ROLES)
     api.fit(con, "updated", old, target="rate", **ROLES)
-    assert api.update(con, "updated", pd.concat([more, old[:620]])).select("added, skipped").fetchall() == [(20, 2)]
+    assert api.update(con, "updated", pd.concat([more, old[:620]])).select("added, skipped").fetchall() == [
+        (20, 2)
+    ]
     refitted, updated = (api.predict(con, model, new).df()["prediction"] for model in ("refitted", "updated"))
     assert updated.tolist() == pytest.approx(refitted.tolist(), abs=1e-6)
     assert np.corrcoef(updated, np.sin(np.arange(200, 230)))[0, 1] > 0.9

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fpduck.calls import CALLS
 from fpduck.calls.request import Request
 from fpduck.core.errors import InputError
 from fpduck.core.options import COMMON, resolve
@@ -39,8 +40,13 @@ def training_scan(request: Request, *choices: Choice) -> Scan:
         raise InputError(
             f"fp_{request.call} needs bag := 'column', the column that says which thing a row is of."
         )
+    declared = CALLS[request.call].arguments  # a call that is offered back need not spell out its defaults
+    given = {
+        name: None if name in declared and value == declared[name].default else value
+        for name, value in request.arguments.items()
+    }
     scan = replace(
-        assign(request.arguments, request.columns),
+        assign(given, request.columns),
         needs=tuple(sorted({choice.method.needs for choice in choices})),
         max_factors=min((choice.method.max_factors for choice in choices), default=1000),
         exact_levels=any(choice.options["exact_levels"] for choice in choices),
