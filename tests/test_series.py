@@ -202,9 +202,11 @@ def test_an_update_with_time_and_a_target_equals_a_refit(con):
     assert updated.tolist() == pytest.approx(refitted.tolist(), abs=1e-6)
     assert np.corrcoef(updated, np.sin(np.arange(200, 230)))[0, 1] > 0.9
     refused(lambda: api.update(con, "updated", more.assign(rate=2.0), existing="add"), "another target")
+    refused(lambda: api.predict(con, "updated", new.assign(at=new.index)), "fitted on dates")
     refused(lambda: api.predict(con, "updated", new.drop(columns="at")), 'no column "at"')
 
 
 def test_a_model_that_order_did_not_help_predicts_without_time(con):
     fit(con, plants(), time="hour")
     assert len(predict(con, plants(seed=1).drop(columns="hour"))) == 36
+    assert api.anomalies(con, "m", plants(seed=1).drop(columns="hour")).df()["p_value"].median() > 0.2

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from fpduck.calls.request import BAG, Plan, Request, Result
 from fpduck.cells.data import Data
+from fpduck.cells.keys import SEPARATOR
 from fpduck.core.arrays import Array, Column, take, to_arrow
 from fpduck.core.errors import InputError, nearest
 from fpduck.core.options import COMMON, Option, Options, resolve
 from fpduck.queries.answer import without_clashes
 from fpduck.schema.inference import steady_columns
 from fpduck.schema.kinds import find
-from fpduck.schema.reading import SEPARATOR, Reading, describe_bag
+from fpduck.schema.reading import Reading, describe_bag
 from fpduck.schema.roles import Scan, assign
 from fpduck.stats.archetypoids import OPTIONS, Search, check_k
 from fpduck.stats.archetypoids.dissimilarities import embed, matrix_of

@@ -10,6 +10,7 @@ from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import scoring_scan
 from fpduck.calls.validate import moments_as
 from fpduck.cells.data import Data
+from fpduck.cells.keys import SEPARATOR
 from fpduck.core.arrays import Array, take, to_arrow, to_numpy
 from fpduck.core.codes import rank
 from fpduck.core.errors import ModelError
@@ -17,7 +18,7 @@ from fpduck.core.progress import track
 from fpduck.queries.answer import without_clashes
 from fpduck.schema.kinds import find, find_one, is_instant, lookup
 from fpduck.schema.levels import encode
-from fpduck.schema.reading import SEPARATOR, Reading
+from fpduck.schema.reading import Reading
 from fpduck.schema.roles import checked
 from fpduck.stats.drift import drifts
 from fpduck.store.stored import Stored

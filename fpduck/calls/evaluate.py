@@ -5,8 +5,8 @@ import numpy as np
 from fpduck.calls.outcomes import Classes, Outcome, outcome_of_model, require_classes
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import scoring_scan, verdicts
-from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
+from fpduck.cells.keys import positions
 from fpduck.core.arrays import take, to_arrow, to_numpy
 from fpduck.core.codes import rank
 from fpduck.core.errors import InputError, first_few

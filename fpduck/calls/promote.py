@@ -6,8 +6,8 @@ import numpy as np
 
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.scoring import scoring_scan, verdicts
-from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
+from fpduck.cells.keys import positions
 from fpduck.core.errors import InputError, ModelError
 from fpduck.learners import metrics
 from fpduck.schema.reading import Reading, describe_bag

@@ -66,11 +66,13 @@ def update(request: Request) -> Plan:
             return as_columns([{**stored.record, "notes": "; ".join(reading.notes), **counts}], COLUMNS)
         source_type = scan.type_of(stored.roles.label) if stored.roles.label else stored.label_type
         label_type = _label_type(request, new.vocabulary.classes, stored.label_type, source_type)
-        news = _label_notes(stored, new.vocabulary.classes, source_type, label_type)
+        label_notes = _label_notes(stored, new.vocabulary.classes, source_type, label_type)
         new, place = new.take(~overlap.same), overlap.place[~overlap.same]
-        reading = replace(reading, data=new, notes=(*reading.notes, *news, *_far_off(stored, new)))
+        reading = replace(
+            reading, data=new, notes=(*reading.notes, *label_notes, *_outlier_notes(stored, new))
+        )
         if old is None:
-            record, tables = _counted_in(stored, reading, place, label_type)
+            record, tables = _updated_counts(stored, reading, place, label_type)
         else:
             if replaced:
                 old = old.take(~np.isin(np.arange(old.bags), overlap.place[overlap.changed]))
@@ -114,7 +116,7 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
     return overlap
 
 
-def _far_off(stored: Stored, new: Data) -> list[str]:
+def _outlier_notes(stored: Stored, new: Data) -> list[str]:
     """Once it has learnt from bags in the wrong units, a model takes them for normal."""
     if "robust" not in stored.method.can or stored.roles.outcome is None:
         return []
@@ -163,13 +165,13 @@ def _label_notes(stored: Stored, classes: tuple[str, ...], source_type: str, lab
     return notes
 
 
-def _counted_in(stored: Stored, reading: Reading, place: Array, label_type: str) -> tuple[Record, Tables]:
+def _updated_counts(stored: Stored, reading: Reading, place: Array, label_type: str) -> tuple[Record, Tables]:
     """For a method that keeps counts in place of its data. `place` is as in `Overlap`."""
     assert isinstance(stored.method, Updater)
     new = reading.data
     result, added = stored.method.update(stored.model, new), digests(new)
     own, earlier = describing_tables(new, added), stored.tables
-    keys, labels, units = bags_of(earlier)
+    keys, labels, groups_of_bags = bags_of(earlier)
     digest, fresh = np.array(to_numpy(earlier["data_bags"]["digest"])), np.flatnonzero(place < 0)
     np.add.at(digest, place[place >= 0], added[place >= 0])
     labels = np.concatenate([labels, new.label[fresh]])
@@ -177,7 +179,7 @@ def _counted_in(stored: Stored, reading: Reading, place: Array, label_type: str)
         {
             "key": pa.concat_arrays([keys, take(new.key, fresh)]),
             "label": labels,
-            "unit": np.concatenate([units, new.cv_group[fresh]]),
+            "unit": np.concatenate([groups_of_bags, new.cv_group[fresh]]),
             "digest": np.concatenate([digest, added[fresh]]),
         }
     )

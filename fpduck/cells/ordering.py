@@ -13,6 +13,12 @@ from fpduck.core.threads import MAX_THREADS, parallel_map
 PARALLEL_ROWS = 2**19  # fewer are not worth starting threads for
 AHEAD = 16  # rows between asking memory for one and needing it
 
+Columns = tuple[Array, Array, Array, Array]  # the fields of `Rows`, as compiled code takes them
+
+
+def empty_columns(rows: int, features: int) -> Columns:
+    return np.empty(rows, np.int64), np.empty((rows, features)), np.empty(rows), np.empty(rows)
+
 
 def in_order(rows: Rows, bag: Array, bags: int) -> tuple[Rows, Array, Array]:
     """The rows whose `bag` is not -1, equal ones merged; the bags that have any; and where each begins."""
@@ -23,10 +29,10 @@ def in_order(rows: Rows, bag: Array, bags: int) -> tuple[Rows, Array, Array]:
     starts = np.append(bounds[present], len(order)).astype(np.int64)
     given = frozen(rows.cell, np.int64), frozen(rows.x), frozen(rows.weight), frozen(rows.time)
     n = len(order)
-    made = np.empty(n, np.int64), np.empty((n, rows.x.shape[1])), np.empty(n), np.empty(n)
+    made = empty_columns(n, rows.x.shape[1])
     cuts = np.searchsorted(starts, np.linspace(0, n, MAX_THREADS + 1))
     parallel_map(
-        lambda at: _arrange(order, starts[cuts[at] : cuts[at + 1] + 1], *given, *made),
+        lambda at: _arrange(order, starts[cuts[at] : cuts[at + 1] + 1], given, made),
         range(MAX_THREADS),
         worthwhile=n > PARALLEL_ROWS,
     )
@@ -72,19 +78,9 @@ def _merge_sort(keys: Array, rows: Array, n: int, cell: Array, x: Array) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _arrange(
-    order: Array,
-    starts: Array,
-    cell: Array,
-    x: Array,
-    weight: Array,
-    time: Array,
-    new_cell: Array,
-    new_x: Array,
-    new_weight: Array,
-    new_time: Array,
-) -> None:
+def _arrange(order: Array, starts: Array, given: Columns, made: Columns) -> None:
     """Writes these bags' rows in order. Of equal rows the last gets all the weight, and the others 0."""
+    (cell, x, weight, time), (new_cell, new_x, new_weight, new_time) = given, made
     longest, d = 0, x.shape[1]
     for b in range(len(starts) - 1):
         longest = max(longest, starts[b + 1] - starts[b])

@@ -6,7 +6,7 @@ from threading import Lock
 import numpy as np
 
 from fpduck.cells.data import Data, Rows, Series
-from fpduck.cells.ordering import in_order
+from fpduck.cells.ordering import empty_columns, in_order
 from fpduck.cells.thinning import thinned
 from fpduck.cells.trends import Trends, trends_of
 from fpduck.core.arrays import Array
@@ -47,12 +47,7 @@ class SeriesBuilder:
         self._room, self._lock = self._batch, Lock()
         # Each bag has its own room in the result, and may leave some of it empty.
         self._first, self._used = np.cumsum(room) - room, np.zeros(data.bags, np.int64)
-        self._result: tuple[Array, ...] = (
-            np.empty(kept, np.int64),
-            np.empty((kept, features)),
-            np.empty(kept),
-            np.empty(kept),
-        )
+        self._result = empty_columns(kept, features)
         self._exact = [(np.zeros(0, np.int64), np.zeros((0, len(Trends._fields), features)))]
 
     def add(self, rows: Rows) -> None:

@@ -9,6 +9,7 @@ from numba import njit
 
 from fpduck.cells.data import Rows
 from fpduck.cells.kernels import inlined
+from fpduck.cells.ordering import Columns, empty_columns
 from fpduck.core.arrays import Array
 
 FEWEST_STRETCHES = 32  # that still show a shape. Where these hold too many cells, the cells take turns.
@@ -17,9 +18,8 @@ FEWEST_STRETCHES = 32  # that still show a shape. Where these hold too many cell
 def thinned(rows: Rows, starts: Array, cap: int) -> Rows:
     """At most `cap` rows of each bag, given in order of time. Those of a stretch come in no order."""
     assert rows.time is not None
-    n = np.minimum(np.diff(starts), cap).sum()
-    made = np.empty(n, np.int64), np.empty((n, rows.x.shape[1])), np.empty(n), np.empty(n)
-    count = _thin(starts, cap, min(cap, FEWEST_STRETCHES), rows.cell, rows.x, rows.weight, rows.time, *made)
+    made = empty_columns(np.minimum(np.diff(starts), cap).sum(), rows.x.shape[1])
+    count = _thin(starts, cap, min(cap, FEWEST_STRETCHES), (rows.cell, rows.x, rows.weight, rows.time), made)
     return Rows(*(column[:count] for column in made))
 
 
@@ -48,19 +48,9 @@ def _mark(cell: Array, begin: int, end: int, first: int, seen: Array, mark: int)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _thin(
-    starts: Array,
-    cap: int,
-    fewest: int,
-    cell: Array,
-    x: Array,
-    weight: Array,
-    time: Array,
-    new_cell: Array,
-    new_x: Array,
-    new_weight: Array,
-    new_time: Array,
-) -> int:
+def _thin(starts: Array, cap: int, fewest: int, given: Columns, made: Columns) -> int:
+    """Returns how many rows it has made."""
+    (cell, x, weight, time), (new_cell, new_x, new_weight, new_time) = given, made
     d, out = x.shape[1], 0
     cuts, sums, counts = np.empty(cap + 1, np.int64), np.empty((cap, d + 1)), np.empty((cap, d))
     for b in range(len(starts) - 1):
@@ -77,6 +67,7 @@ def _thin(
             first, last = min(first, cell[r]), max(last, cell[r])
         cells = last - first + 1
         seen, line = np.zeros(cells, np.int64), np.zeros(cells, np.int64)
+        # As many stretches as fit, with a line for each cell in each.
         wanted, mark, turn = cap, 0, 0
         while True:
             stretches, lines = _cut(time, begin, end, wanted, cuts), 0
@@ -90,7 +81,7 @@ def _thin(
         for s in range(stretches):
             mark += 1
             if _mark(cell, cuts[s], cuts[s + 1], first, seen, mark) > room:
-                chosen = 0
+                chosen = 0  # only the next cells in turn keep their mark
                 for step in range(turn, turn + cells):
                     if seen[step % cells] == mark and chosen < room:
                         chosen, turn = chosen + 1, (step + 1) % cells

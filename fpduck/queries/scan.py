@@ -78,7 +78,7 @@ def _hashable(scan: Scan, name: str) -> str:
     return key if HASHED_EXACTLY.fullmatch(scan.type_of(name)) else f"encode({key}::VARCHAR)"
 
 
-def _spelt_out(scan: Scan, names: list[str]) -> str:
+def _long_keys(scan: Scan, names: list[str]) -> str:
     """The keys as one text, in rows where DuckDB's hash cannot be trusted to tell them apart."""
     doubtful = [name for name in names if not HASHED_EXACTLY.fullmatch(scan.type_of(name))]
     long = [
@@ -119,7 +119,7 @@ def row_sql(scan: Scan) -> str:
     """A struct, in the order of `cells.chunks.Layout`."""
     names = [name for name in key_columns(scan.roles) if name not in scan.sampled_text]
     sampled = {f"text{at}": f"{_key(scan, name)}::VARCHAR" for at, name in enumerate(scan.sampled_text)}
-    return _struct({"hash": _hash(scan, names), "text": _spelt_out(scan, names), **sampled, **_numbers(scan)})
+    return _struct({"hash": _hash(scan, names), "text": _long_keys(scan, names), **sampled, **_numbers(scan)})
 
 
 def _feed(run: str, value: str) -> str:

@@ -38,7 +38,7 @@ def ruled_out(scan: Scan, sample: Mapping[str, pa.Array]) -> tuple[str, ...]:
         return tuple(
             name
             for name, texts in sample.items()
-            if is_no_condition(scan, name, texts, np.ones(len(texts)), None, firmly)
+            if is_no_factor(scan, name, texts, np.ones(len(texts)), None, firmly)
         )
 
     found = judged(firmly=False)
@@ -47,7 +47,7 @@ def ruled_out(scan: Scan, sample: Mapping[str, pa.Array]) -> tuple[str, ...]:
     return found
 
 
-def is_no_condition(
+def is_no_factor(
     scan: Scan, name: str, texts: pa.Array, rows: Array, bag: Array | None, firmly: bool = True
 ) -> bool:
     """Whether an inferred factor holds dates, names or too many values. Numbers as text are refused.

@@ -131,7 +131,7 @@ class Intake:
             if times.is_calendar(self.scan, name, low.min(initial=np.inf), high.max(initial=-np.inf)):
                 calendars.append(name)
                 varying += [name] * times.varies_within_bags(reading.data, reading.cell[used], low, high)
-        roles = times.with_time(reading.roles, calendars, varying)
+        roles = times.with_time(self.scan, reading.roles, calendars, varying)
         return replace(reading, roles=roles, data=reading.data.with_features(roles.features))
 
     def _take_sample(self, chunk: pa.StructArray) -> None:

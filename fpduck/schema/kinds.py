@@ -40,6 +40,11 @@ def is_instant(sql_type: str) -> bool:
     return kind(sql_type) == "date" and sql_type.startswith(("DATE", "TIMESTAMP"))
 
 
+def holds_dates(sql_type: str) -> bool | None:
+    """None for text, which may hold dates or numbers, and for a column of NULLs."""
+    return None if sql_type == '"NULL"' else {"date": True, "whole": False, "real": False}.get(kind(sql_type))
+
+
 def names(value: Any, argument: str) -> tuple[str, ...]:
     """An argument that is one name, a list of them, or absent."""
     listed = [] if value is None else value if isinstance(value, list | tuple) else [value]

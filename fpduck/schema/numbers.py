@@ -19,6 +19,7 @@ from fpduck.schema.roles import AmbiguousColumns, Roles, Scan
 FREQUENT_ROWS, FREQUENT_SHARE = 5, 0.001
 # It is far at the others' whole range from them, or at this share of it if it looks made up, as -200 does.
 MADE_UP_GAP = 0.1
+FEW_CODES = 5  # as few values have no shape that would tell a measurement
 _ID_WORDS = {"id", "no", "nr", "serial", "number", "key", "machine", "unit", "device", "engine", "asset"}
 _CODE_WORDS = {"code", "type", "kind", "mode", "regime", "line", "shift", "site", "station", "year", "month"}
 _TIME_WORDS = {"time", "timestamp", "t", "ts"}
@@ -41,8 +42,9 @@ def sentinel_notes(scan: Scan, roles: Roles, survey: Survey) -> list[str]:
             if name not in roles.features or not low < high or rows < FREQUENT_ROWS or share < FREQUENT_SHARE:
                 continue
             text = repr(float(value) + 0.0).removesuffix(".0")
-            is_made_up = value < 0 <= low or re.fullmatch(r"-?99[9.]+|32767|65535", text)
-            if abs(value - nearest) > (high - low) * (MADE_UP_GAP if is_made_up else 1):
+            gap = abs(value - nearest) / (high - low)
+            is_made_up = re.fullmatch(r"-?99[9.]+|32767|65535" + r"|-\d+" * bool(low >= 0), text)
+            if gap > MADE_UP_GAP if is_made_up else gap > 1 and share < 0.5:  # else it is the usual value
                 found.append((name, text, rows))
     if not found:
         return []
@@ -118,7 +120,9 @@ def _looks_measured(tally: Tally) -> bool:
     is_run, are_years = np.ptp(values) < 2 * len(values), values[0] >= 1900 and values[-1] <= 2100
     if values[0] not in (0, 1):
         return bool(len(values) > 3 and is_run and not are_years)
+    if not is_run:
+        return len(values) > FEW_CODES
     # The square root of a count has a standard error of one half, so a ragged histogram climbs much more.
     height = np.sqrt(counts)
     has_one_peak = np.diff(height, prepend=0).clip(0).sum() < height.max() + len(values) / 2
-    return bool(len(values) > 5 and has_one_peak and counts[-1] < counts.max() / 20)
+    return bool(len(values) > FEW_CODES and has_one_peak and counts[-1] < counts.max() / 20)

@@ -197,7 +197,7 @@ def _encode_factors(
     return {
         name: encode(texts[name], rows, exact=scan.exact_levels, known=known.get(name, ()))
         for name in by_name(roles.factors)
-        if name not in scan.guessed_text or not inference.is_no_condition(scan, name, texts[name], rows, bag)
+        if name not in scan.guessed_text or not inference.is_no_factor(scan, name, texts[name], rows, bag)
     }
 
 

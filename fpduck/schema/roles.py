@@ -9,7 +9,17 @@ from fpduck.cells.data import Vocabulary
 from fpduck.core.errors import InputError, LimitError, nearest
 from fpduck.core.limits import MAX_COLUMNS, MAX_INFERRED_LEVELS
 from fpduck.core.sql import literal
-from fpduck.schema.kinds import NUMBERS, Columns, find, find_one, is_instant, is_number, kind, lookup
+from fpduck.schema.kinds import (
+    NUMBERS,
+    Columns,
+    find,
+    find_one,
+    holds_dates,
+    is_instant,
+    is_number,
+    kind,
+    lookup,
+)
 
 MULTIPLICITY = "multiplicity"
 AS_OF = "as_of"  # in a key, the moment at which the bag ends
@@ -17,7 +27,9 @@ _NAMED_AS_TIME = re.compile(r"(?i)time|date|epoch|unix|stamp|(^|[\W_])(t|ts|dt|u
 # Arguments that the Python twins add: a frame's categorical columns, and those that are its index.
 CATEGORICAL, INDEX = "categorical", "index"
 # Roles that one column may have. ['label', 'number'] is a common key, and an age in cycles a fair input.
-_COMPATIBLE = [{"bag", role} for role in ("label", "target", "factors", "time")] + [{"time", "features"}]
+_COMPATIBLE = [{"bag", role} for role in ("label", "target", "factors", "time")] + [
+    {"time", role} for role in ("features", "ignore")
+]
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ class Roles:
     keep: tuple[str, ...] = ()  # constant within a bag
     ignored: tuple[str, ...] = ()
     target: str | None = None  # a number to predict, in place of the label
+    dated: bool | None = None  # whether the time is dates or numbers, where its type tells
 
     @property
     def outcome(self) -> str | None:
@@ -168,6 +181,7 @@ def assign(arguments: Mapping[str, Any], columns: Columns) -> Scan:
     roles = Roles(
         given["bag"], label, given["factors"], given["features"], split_by, time, keep, target=target
     )
+    roles = replace(roles, dated=holds_dates(columns[time]) if time else None)
     used = {*roles.used(), lookup(MULTIPLICITY, columns)}
     roles = replace(roles, ignored=tuple(name for name in columns if name not in used))
     scan = Scan(roles, columns, learns=True, inferred=inferred, arguments=arguments)
@@ -204,6 +218,12 @@ def checked(scan: Scan) -> Scan:
             raise InputError(
                 f'the {role} "{column}" is a {scan.type_of(column)}. Turn it into a number first.'
             )
+    if roles.time and {roles.dated, holds_dates(scan.type_of(roles.time))} == {True, False}:
+        wanted = "dates or timestamps" if roles.dated else "numbers"
+        raise InputError(
+            f'the time "{roles.time}" is a {scan.type_of(roles.time)}, but the model was fitted on {wanted}, '
+            "so its trends would be in other units. Convert it, as with to_timestamp or epoch."
+        )
     if scan.multiplicity and not is_number(scan.columns[scan.multiplicity]):
         raise InputError(
             f'"{scan.multiplicity}" counts copies of a row, so it must be a number. Rename or cast it.'

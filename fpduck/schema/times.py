@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
-from fpduck.schema.kinds import is_number
+from fpduck.schema.kinds import holds_dates, is_number
 from fpduck.schema.levels import spellings
 from fpduck.schema.roles import Roles, Scan
 
@@ -30,12 +30,13 @@ def is_unix_time(low: float, high: float) -> bool:
     )
 
 
-def with_time(roles: Roles, calendars: list[str], varying: list[str]) -> Roles:
+def with_time(scan: Scan, roles: Roles, calendars: list[str], varying: list[str]) -> Roles:
     """The one calendar that varies within bags is the time. None is a feature: dates are no evidence."""
     time = varying[0] if len(varying) == 1 else None
     return replace(
         roles,
         time=time,
+        dated=holds_dates(scan.type_of(time)) if time else None,
         features=tuple(name for name in roles.features if name not in calendars),
         ignored=tuple(name for name in dict.fromkeys([*roles.ignored, *calendars]) if name != time),
     )

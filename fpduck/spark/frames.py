@@ -116,7 +116,7 @@ class Frame:
             if not bounds or (None not in bounds and times.is_unix_time(*bounds)):
                 calendars.append(name)
                 varying += [name] * bool(varies)
-        return times.with_time(scan.roles, calendars, varying)
+        return times.with_time(scan, scan.roles, calendars, varying)
 
     def _select(self, names: tuple[str, ...]) -> DataFrame:
         return self._frame.select(*(self._alias[name] for name in names))

@@ -79,7 +79,7 @@ def vocabulary_of(tables: Tables, roles: Roles) -> Vocabulary:
 
 
 def bags_of(tables: Tables) -> tuple[pa.Array, Array, Array]:
-    """The training bags' keys, labels and units."""
+    """The training bags' keys, labels and cross-validation groups."""
     bags = tables["data_bags"]
     return to_arrow(bags["key"]).cast(pa.large_string()), _copy(bags, "label"), _copy(bags, "unit")
 

@@ -15,13 +15,20 @@ from fpduck.learners.folds import stratified_group_folds
 from fpduck.learners.ranking import best_two, class_order
 from fpduck.methods.fences import Fences
 from fpduck.methods.pareto import levels, network
-from fpduck.methods.pareto.ensemble import NONE, Ensemble, bars, best_point, positive_class, standing
+from fpduck.methods.pareto.ensemble import (
+    NONE,
+    Ensemble,
+    best_point,
+    class_thresholds,
+    margins,
+    positive_class,
+)
 from fpduck.methods.pareto.network import Inputs
 from fpduck.methods.pareto.readings import Scaling, fenced, history, last_readings, least_history
 from fpduck.methods.protocol import Ability, Fit, Model, Scores, Tables
 
-GIVEAWAY = 0.9  # Theil's U
-LEAST_REACH = 0.75  # of the training bags' history, for a verdict
+LEAKY_THEILS_U = 0.9  # a factor that tells this much of the label is likely a leak
+LEAST_HISTORY = 0.75  # of the training bags' history, for a verdict
 
 
 class Pareto:
@@ -110,7 +117,7 @@ class Pareto:
             "history": least_history(values, exists),
             **fences.to_tables(words.features),
             "encoding": table({"vector": vectors}),
-            "classes": table({"bags": class_bags, "threshold": bars(class_bags, threshold)}),
+            "classes": table({"bags": class_bags, "threshold": class_thresholds(class_bags, threshold)}),
         }
         if held_out is not None:
             held_out[_flags(values, exists, fences, _least(tables))[1]] = -1
@@ -130,7 +137,9 @@ class ParetoScorer:
         self.vectors = to_numpy(tables["encoding"]["vector"])
         self.fences, self.scaling = Fences.from_tables(tables), Scaling.from_table(tables["scaling"])
         self.least = _least(tables)
-        self.class_bags, self.bars = (to_numpy(tables["classes"][name]) for name in ("bags", "threshold"))
+        self.class_bags, self.class_thresholds = (
+            to_numpy(tables["classes"][name]) for name in ("bags", "threshold")
+        )
         numbers = dict(zip(*(tables["networks"][name].to_pylist() for name in ("factor", "network"))))
         network_of = np.array([numbers.get(factor, NONE) for factor in (*words.factors, None)])
         self.ensemble = Ensemble(network.from_table(tables["weights"]), network_of)
@@ -142,8 +151,11 @@ class ParetoScorer:
         readings = self.scaling.inputs(fenced(values, self.fences), exists)
         inputs = Inputs(readings, levels.encoded(own, self.kept, self.vectors))
         probability, models = self.ensemble.mean(inputs, levels.memberships(own, self.kept))
-        order = class_order(standing(probability, self.class_bags, self.bars))
-        own_scores = {"threshold": np.broadcast_to(self.bars, probability.shape), "models": models}
+        order = class_order(margins(probability, self.class_bags, self.class_thresholds))
+        own_scores = {
+            "threshold": np.broadcast_to(self.class_thresholds, probability.shape),
+            "models": models,
+        }
         first, second = best_two(order, self.class_bags > 0)
         return Scores(first, second, probability, own=own_scores, unusual=unusual, withheld=withheld)
 
@@ -157,8 +169,8 @@ def _flags(values: Array, exists: Array, fences: Fences, least: Array) -> tuple[
     bag = np.nonzero(exists)[0]
     unusual, withheld = fences.flags(values[exists, :-1], bag, np.ones(len(bag)), len(exists))
     # The networks have not learnt what a shorter or unordered history means, and would be sure anyway.
-    reach = (history(values, exists) / least).min(axis=1)
-    return unusual | (reach < 1), withheld | (reach < LEAST_REACH)
+    history_share = (history(values, exists) / least).min(axis=1)
+    return unusual | (history_share < 1), withheld | (history_share < LEAST_HISTORY)
 
 
 @dataclass(frozen=True)
@@ -197,7 +209,9 @@ def _validate(
 
     held_out = np.zeros(data.bags, np.int64)
     for k, (test, mean) in enumerate(zip(tests, means)):
-        held_out[test] = standing(mean, class_bags, bars(class_bags, threshold_without(k))).argmax(axis=1)
+        held_out[test] = margins(mean, class_bags, class_thresholds(class_bags, threshold_without(k))).argmax(
+            axis=1
+        )
     columns = dict(zip(("threshold", "tpr", "fpr", "auc"), np.reshape(list(points.values()), (-1, 4)).T))
     validation = table({"fold": np.array(list(points), np.int64), **columns})
     return validation, threshold_without(NONE), held_out if tests else None
@@ -211,7 +225,7 @@ def _notes(tables: dict[str, pa.Table]) -> tuple[str, ...]:
             "so accuracy can fall below the majority's)"
         )
     for line in tables["association"].to_pylist():
-        if line["theils_u"] >= GIVEAWAY:
+        if line["theils_u"] >= LEAKY_THEILS_U:
             notes.append(
                 f'"{line["factor"]}" nearly gives the label away (Theil\'s U {line["theils_u"]:.2f})'
             )

@@ -19,12 +19,12 @@ class Ensemble:
         """(b, classes) over the selections that each bag is in, and (b,) how many those are."""
         members = members & (self.network_of[:-1] != NONE)
         models = members.sum(axis=1)
-        says = np.column_stack([members, models == 0])
+        votes = np.column_stack([members, models == 0])
         total = np.zeros((len(members), self.networks[0]["output"].shape[1]))
         for number, weights in enumerate(self.networks):
-            say = says[:, self.network_of == number].sum(axis=1)
-            if len(at := np.flatnonzero(say)):
-                total[at] += say[at, None] * probabilities(weights, inputs.take(at))
+            vote = votes[:, self.network_of == number].sum(axis=1)
+            if len(at := np.flatnonzero(vote)):
+                total[at] += vote[at, None] * probabilities(weights, inputs.take(at))
         return total / np.maximum(models, 1)[:, None], models
 
 
@@ -39,12 +39,12 @@ def best_point(positive: Array, probability: Array) -> tuple[float, float, float
     return float(threshold), tpr[best], fpr[best], auc(fpr, tpr)
 
 
-def standing(probability: Array, bags: Array, bar: Array) -> Array:
-    """(b, classes) how far each class is above its bar. `bags` counts each class's training bags."""
-    return np.where(bags > 0, probability - np.nan_to_num(bar), -np.inf)
+def margins(probability: Array, bags: Array, threshold: Array) -> Array:
+    """(b, classes) how far each class is above its threshold. `bags` counts each class's training bags."""
+    return np.where(bags > 0, probability - np.nan_to_num(threshold), -np.inf)
 
 
-def bars(bags: Array, threshold: float) -> Array:
+def class_thresholds(bags: Array, threshold: float) -> Array:
     """(classes,) the probability that each of two classes must reach; NaN with more."""
     found = np.full(len(bags), np.nan)
     if (rare := positive_class(bags)) != NONE:

@@ -25,8 +25,8 @@ except ImportError as error:
 
 BATCH, SMALL_BATCH = 512, 64  # a small table gets the second, or an epoch would be a step or two
 EPOCH_EXAMPLES = 32_768  # at most: an epoch on a larger table is a new sample of it
-WATCHED_SHARE, FEWEST_WATCHED, MOST_WATCHED = 0.15, 5, 1_024  # of each class
-PATIENCE = 8  # epochs
+VALIDATION_SHARE, FEWEST_VALIDATED, MOST_VALIDATED = 0.15, 5, 1_024  # of each class
+PATIENCE = 8  # epochs without a better validation loss, which is noisy, before stopping
 ADAM = optax.scale_by_adam()
 
 
@@ -87,12 +87,14 @@ def _train(
 ) -> Trained:
     random = np.random.default_rng(options["seed"])
     batch = BATCH if len(label) >= 2 * BATCH else SMALL_BATCH
-    watched = _watched(label, bags, random)
-    examples = balanced(inputs, label, np.setdiff1d(bags, watched), random)
+    validation = _validation_bags(label, bags, random)
+    examples = balanced(inputs, label, np.setdiff1d(bags, validation), random)
     weights = initial(inputs, np.bincount(label[bags], minlength=classes) > 0, random)
     zeros = {layer: np.zeros_like(values) for layer, values in weights.items()}
     moments = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
-    importance = 1 / np.bincount(label[watched])[label[watched]]  # each class counts alike, as in training
+    importance = (
+        1 / np.bincount(label[validation])[label[validation]]
+    )  # each class counts alike, as in training
 
     best, best_loss, best_epoch, epoch = weights, np.inf, 0, 0
     while epoch < options["epochs"] and epoch - best_epoch < PATIENCE:
@@ -100,9 +102,9 @@ def _train(
             chosen = examples.inputs(inputs, at), label[examples.start[at]]
             weights, moments, _ = _step(weights, moments, *chosen, options["learning_rate"])
         losses = [
-            _step(weights, moments, inputs.take(at), label[at], 0.0)[2] for at in _batches(watched, batch)
+            _step(weights, moments, inputs.take(at), label[at], 0.0)[2] for at in _batches(validation, batch)
         ]
-        loss = float(np.ravel(losses)[: len(watched)] @ importance) if len(watched) else -np.inf
+        loss = float(np.ravel(losses)[: len(validation)] @ importance) if len(validation) else -np.inf
         epoch += 1
         if loss <= best_loss:
             best, best_loss, best_epoch = weights, loss, epoch
@@ -116,8 +118,8 @@ def _batches(order: Array, size: int) -> Array:
     return np.resize(order, (-(-len(order) // size), size))
 
 
-def _watched(label: Array, bags: Array, random: np.random.Generator) -> Array:
+def _validation_bags(label: Array, bags: Array, random: np.random.Generator) -> Array:
     """The bags that decide when to stop: none, unless two classes can spare enough."""
     parts = [random.permutation(bags[label[bags] == k]) for k in np.unique(label[bags])]
-    parts = [part[: min(int(WATCHED_SHARE * len(part)), MOST_WATCHED)] for part in parts]
-    return np.concatenate(parts) if sum(len(part) >= FEWEST_WATCHED for part in parts) > 1 else bags[:0]
+    parts = [part[: min(int(VALIDATION_SHARE * len(part)), MOST_VALIDATED)] for part in parts]
+    return np.concatenate(parts) if sum(len(part) >= FEWEST_VALIDATED for part in parts) > 1 else bags[:0]
