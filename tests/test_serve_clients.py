@@ -58,6 +58,31 @@ def test_views_and_calls_give_what_they_give_in_the_database(plants):
         assert rows(server, sql) == con.sql(sql).fetchall()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fp_cells('readings', bag := 'plant')",
+        "fp_features('readings', bag := 'plant')",
+        "fp_effects('segments')",
+        "fp_drift('segments', 'readings')",
+        "fp_thresholds('scored', positive := 'A')",
+        "fp_windows('daily', unit := 'plant', time := 'day', lookback := INTERVAL '7 days', "
+        "every := INTERVAL '7 days')",
+    ],
+)
+def test_psql_reads_the_reading_calls(plants, psql, call):
+    sql = f"""
+        WITH scored AS (
+            SELECT plant, segment AS label, prediction, positive_probability
+            FROM fp_predict('segments', 'readings', keep := ['segment'], positive := 'A')),
+        daily AS (SELECT 'P' || g % 2 AS plant, DATE '2024-01-01' + g::int AS day, g AS load
+                  FROM generate_series(1, 60) days(g))
+        SELECT count(*) FROM {call}"""
+    ((count,),) = plants[0].sql(sql).fetchall()
+    assert count > 0
+    assert psql(sql) == [str(count)]
+
+
 def test_a_call_takes_parameters(server):
     with client(server) as connection:
         asked = "SELECT prediction FROM fp_predict(%s, %s, version := %s) WHERE plant = %s"

@@ -305,3 +305,32 @@ def test_the_command_serves_until_it_is_stopped(tmp_path):
         process.terminate()
         process.wait(60)
     assert (process.returncode, os.listdir(copies)) == (0, [])
+
+
+def test_a_file_is_followed_where_ctime_is_its_creation_time(tmp_path, monkeypatch):
+    """As on Windows. An update in place changes neither the file's number nor its size."""
+    path, stat = written(tmp_path / "plants.duckdb", 1), type(tmp_path).stat
+
+    def as_on_windows(file, **options):
+        state = stat(file, **options)
+        kept = {name: getattr(state, name) for name in dir(state) if name.startswith("st_")}
+        return SimpleNamespace(**kept | {"st_ctime_ns": 0, "st_size": 0}) if file == path else state
+
+    monkeypatch.setattr(type(tmp_path), "stat", as_on_windows)
+    with started(path) as server:
+        assert rows(server, "SELECT max(n) FROM t") == [(1,)]
+        with duckdb.connect(path) as writer:
+            writer.execute("UPDATE t SET n = 2")
+        assert rows(server, "SELECT max(n) FROM t") == [(2,)]
+
+
+def test_an_idle_snapshot_does_not_hold_up_the_writer_for_ever(tmp_path):
+    with (
+        fpduck.connect(written(tmp_path / "plants.duckdb", 1)) as con,
+        started(con, max_query_seconds=3) as server,
+        client(server) as connection,
+    ):
+        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT * FROM t")
+        con.execute("UPDATE t SET n = 2; FORCE CHECKPOINT")
+        with pytest.raises(psycopg.OperationalError):
+            connection.execute("SELECT * FROM t")

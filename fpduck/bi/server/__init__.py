@@ -13,6 +13,7 @@ from contextlib import ExitStack
 import duckdb
 
 from fpduck.bi.server.database import Database
+from fpduck.bi.server.dialect.parsing import check_sqlglot
 from fpduck.bi.server.followed_file import FollowedFile
 from fpduck.bi.server.limits import Limits
 from fpduck.bi.server.listener import Server
@@ -42,6 +43,7 @@ def serve(
     The user is `fpduck`. The password is FPDUCK_PASSWORD unless given, or else is made up and printed.
     Any host but loopback needs a certificate, and with one every client must use TLS. Port 0 is any free one.
     """
+    check_sqlglot()
     limits = Limits(max_connections, max_query_seconds, max_message_bytes, max_login_seconds)
     if key and not certificate:
         raise InputError("a key was given without its certificate. Give both.")

@@ -16,6 +16,7 @@ from fpduck.bi.server.dialect.values import (
     common_type,
     fill,
 )
+from fpduck.bi.server.text_forms import SURE_DIGITS
 
 
 def arithmetic(sign: str, left: Value, right: Value) -> Value | None:
@@ -60,10 +61,20 @@ def _quotient(left: Value, right: Value) -> Value:
     scale = max(left.type.scale or 0, right.type.scale or 0)
     if left.type.is_inexact or right.type.is_inexact or scale > MOST_DECIMALS:
         return fill("$0 // $1", Type.inexact(), cast(left, "float8"), cast(right, "float8"))
-    whole = f"({{}}::DECIMAL(38, {scale}) * {10**scale})::HUGEINT::DOUBLE" if scale else "{}::DOUBLE"
-    quotient = fill(f"{whole.format('$0')} // {whole.format('$1')}", Type.inexact(), left, right)
+    quotient = fill("$0 // $1", Type.inexact(), _made_whole(left, scale), _made_whole(right, scale))
     quotient.is_nearest = True
     return quotient
+
+
+def _made_whole(value: Value, scale: int) -> Value:
+    """Times 10 ^ scale, as a DOUBLE. Arithmetic in 38 digits is much slower, so it comes last."""
+    if not value.type.scale:
+        template = f"$0::DOUBLE * 1e{scale}"
+    elif value.type.digits - value.type.scale + scale <= SURE_DIGITS:
+        template = f"round($0::DOUBLE * 1e{scale})"
+    else:
+        template = f"($0::DECIMAL(38, {scale}) * {10**scale})::HUGEINT::DOUBLE"
+    return fill(template, "float8", value)
 
 
 def unified(values: Sequence[Value]) -> list[Value]:

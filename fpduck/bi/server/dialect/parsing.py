@@ -17,6 +17,7 @@ from sqlglot.tokens import Token, TokenType
 
 from fpduck.bi.server.tokens import for_sqlglot
 from fpduck.bi.server.wire import Refusal, State
+from fpduck.core.errors import InputError
 
 Node = exp.Expr
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM", "POSITION", "OVERLAY")
@@ -83,6 +84,15 @@ class _Generator(DuckDBGenerator):
 
     def withingroup_sql(self, node: exp.WithinGroup) -> str:
         return f"{self.sql(node, 'this')} WITHIN GROUP ({self.sql(node, 'expression').strip()})"
+
+
+def check_sqlglot() -> None:
+    try:
+        _Parser(dialect=Postgres())
+    except TypeError:
+        raise InputError(
+            "the server extends sqlglot's parser, which sqlglotc forbids. Run: pip uninstall sqlglotc"
+        ) from None
 
 
 def parse(sql: str) -> Node:
