@@ -5,6 +5,8 @@ from typing import Any
 from fpduck.core.errors import ModelError
 
 FORMAT_VERSION = 2
+# A method's models of an earlier format than this cannot be scored: `calls.upgrade` fits them anew.
+REBUILT_BEFORE = {"evidence": 2}
 Record = dict[str, Any]
 
 _FITTED = {

@@ -17,7 +17,7 @@ from fpduck.methods.protocol import Ability, Model, Scorer, Tables
 from fpduck.schema.roles import Roles
 from fpduck.store import data_tables
 from fpduck.store.checksum import checksum
-from fpduck.store.record import FORMAT_VERSION, SUMMARY, Record, damaged
+from fpduck.store.record import FORMAT_VERSION, REBUILT_BEFORE, SUMMARY, Record, damaged
 
 
 def sealed(summary: Record, roles: Roles, label_type: str, options: Options, tables: Tables) -> Record:
@@ -99,6 +99,7 @@ class CheckedTables(Mapping[str, pa.Table]):
 
 class Stored:
     def __init__(self, record: Record, read: Callable[[str], pa.Table], verified: bool = True) -> None:
+        """Unless `verified`, the tables are stand-ins, good for planning alone."""
         self.record = record
         self.name: str = record["model"]
         self.version: int = record["model_version"]
@@ -117,8 +118,9 @@ class Stored:
         self.method = method_named(record["method"])
         defaults = {name: option.default for name, option in self.method.options.items()}
         self.options: dict[str, Any] = defaults | settings["options"]
-        # The evidence method has changed since format 1: `calls.upgrade` fits such a model anew.
-        self.is_outdated = verified and (record["format_version"], record["method"]) == (1, "evidence")
+        self.is_outdated = verified and (record["format_version"] or 1) < REBUILT_BEFORE.get(
+            record["method"], 1
+        )
         checksums = settings["tables"] if verified else dict.fromkeys(settings["tables"])
         self.tables = CheckedTables(self.name, checksums, read)
         for name in self.tables:
