@@ -16,3 +16,10 @@ CREATE OR REPLACE TEMP MACRO __fp_sql(call, arguments) AS __fp_begin(to_json({
     -- Reading a variable makes DuckDB bind a prepared statement anew each time, so it follows refits.
     'fresh': getvariable('__fp_fresh')
 })::VARCHAR);
+
+-- The functions of fpduck/engine/public.py. Only a macro can have named arguments and a comment.
+CREATE OR REPLACE TEMP MACRO fp_fingerprint
+    ("rows") AS __fp_fingerprint("rows"),
+    ("rows", multiplicities) AS __fp_fingerprint("rows", multiplicities);
+CREATE OR REPLACE TEMP MACRO fp_mahalanobis("row", fingerprint) AS __fp_mahalanobis("row", fingerprint);
+CREATE OR REPLACE TEMP MACRO fp_alignment(a, b, n_pcs) AS __fp_alignment(a, b, n_pcs);

@@ -43,6 +43,7 @@ def test_each_example_gives_the_declared_columns(con, tmp_path, monkeypatch):
 def test_each_macro_has_the_declared_arguments_and_help(con):
     listed = "SELECT function_name, parameters, comment FROM duckdb_functions() WHERE function_name ^@ 'fp_'"
     macros = con.sql(listed).fetchall()
+    assert [name for name, _, comment in macros if not comment] == []
     for call in CALLS.values():
         overloads = [
             (parameters, comment) for name, parameters, comment in macros if name == f"fp_{call.name}"

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from fpduck.calls import CALLS, Call
-from fpduck.engine.macros import shown_default, usage
+from fpduck.engine.macros import PARTS, shown_default, usage
 
 TOPICS = (
     "fitting",
@@ -30,6 +30,8 @@ The same help is in `help(fpduck.fit)`, and in `SELECT comment FROM duckdb_funct
 CREATE TABLE history AS SELECT * EXCLUDE (sub_bag) FROM fp_simulate(bags := 80);
 CREATE TABLE this_month AS SELECT * EXCLUDE (sub_bag) FROM fp_simulate(bags := 40, first_bag := 1001);
 ```"""
+ELSEWHERE = """`fp_report`, `fp_publish` and `fp_serve` only say where to go: [the report](report.md),
+[snapshots](publish.md) and [the server](serve.md) are run from the command line or from Python."""
 
 
 def in_order() -> dict[str, list[Call]]:
@@ -54,6 +56,8 @@ def page() -> str:
     parts = [INTRODUCTION, _table(("to", "call"), contents)]
     for title, calls in topics.items():
         parts += [f"## {title}", *(part for call in calls for part in _entry(call))]
+    macros = [(f"`{shown}`", meaning) for shown, meaning in PARTS.items()]
+    parts += ["## Parts for queries of your own", _table(("macro", "gives"), macros), ELSEWHERE]
     return "\n\n".join(parts) + "\n"
 
 

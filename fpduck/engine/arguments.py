@@ -44,16 +44,29 @@ def _refuse_comparisons(call: str, arguments: dict[str, Any]) -> None:
 
 def refuse_conditions(call: str, statement: str) -> None:
     """`FROM fp_fit(…) WHERE …` reads as if it wrote only on that condition, but filters the result."""
-    if f"fp_{call}" not in statement.lower():
-        return
-    text, depth, outermost = statement.encode().lower(), 0, None
+    if f"fp_{call}" in statement.lower() and (keyword := _condition_on(f"fp_{call}", statement)):
+        raise InputError(
+            f"fp_{call} would write whatever {keyword.upper()} says, so nothing was done. To make a version "
+            "current only if it is better, store it with promote := false, and then CALL fp_promote."
+        )
+
+
+def _condition_on(name: str, statement: str) -> str | None:
+    """The keyword of a condition that holds the call, or that follows it in a query that holds it."""
+    text = statement.encode().lower()
+    conditions: list[str | None] = [None]  # for each open bracket or CASE
+    around = 0  # how many of those hold the call, once it is found
     for start, _ in tokenize(statement):
         word = _WORD.match(text, start)[0].decode()  # type: ignore[index]
-        depth += (word == "(") - (word == ")")
-        if outermost is None:
-            outermost = depth if word.strip('"') == f"fp_{call}" else None
-        elif (outermost := min(outermost, depth)) == depth and word in ("where", "having", "qualify"):
-            raise InputError(
-                f"fp_{call} would write whatever {word.upper()} says, so nothing was done. To make a version "
-                "current only if it is better, store it with promote := false, and then CALL fp_promote."
-            )
+        if word in ("(", "case"):
+            conditions.append(word if word == "case" else None)
+        elif word in (")", "end") and len(conditions) > 1:
+            conditions.pop()
+            around = min(around, len(conditions))
+        elif word in ("where", "having", "qualify"):
+            conditions[-1] = word
+        elif word.strip('"') == name:
+            around = len(conditions)
+        if found := next(filter(None, conditions[:around]), None):
+            return found
+    return None

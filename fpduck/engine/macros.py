@@ -12,12 +12,27 @@ NOT_IN_SQL = {
     "publish": "path, include",
     "serve": "host, port, password",
 }
+# The small macros from which users can build their own. Those that start with FROM give tables.
+PARTS = {
+    "FROM fp_present(source)": "The rows that have at least one copy, as they are.",
+    "FROM fp_counted(source)": "The same rows, each with its `multiplicity`.",
+    "fp_copies(multiplicity)": "How many copies a value of `multiplicity` stands for.",
+    "fp_name_list(names)": "One name or several, as a list.",
+    "fp_spelt(names)": "One name or several, as quoted SQL text.",
+    "fp_fingerprint(rows, multiplicities)": "The `count`, `mean`, `covariance` and `axes` of a list of rows, "
+    "such as `list([x1, x2])`. The multiplicities are optional.",
+    "fp_mahalanobis(row, fingerprint)": "The row's Mahalanobis distance from that fingerprint's mean.",
+    "fp_alignment(a, b, n_pcs)": "The mean absolute cosine between two fingerprints' first `n_pcs` axes.",
+}
 
 
 def macros_sql() -> str:
     statements = [*map(sql_file, FILES), sql_file("files.sql").replace("{endings}", ENDINGS)]
     statements += [_macro(call) for call in CALLS.values() if call.planner]
     statements += [_comment(call.name, _help(call)) for call in CALLS.values()]
+    for shown, meaning in PARTS.items():
+        macro = shown.split("(")[0].replace("FROM", "TABLE")
+        statements.append(f"COMMENT ON MACRO {macro} IS {literal(f'{shown}: {meaning}')};")
     for name, arguments in NOT_IN_SQL.items():
         advice = f"fp_{name} is no SQL call. Run fpduck {name} in a shell, or fpduck.{name}() in Python."
         parameters = ", ".join(f"{quote(argument)} := NULL" for argument in arguments.split(", "))

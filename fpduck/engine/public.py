@@ -18,9 +18,9 @@ FINGERPRINT = 'STRUCT("count" BIGINT, mean DOUBLE[], covariance DOUBLE[][], axes
 
 def create_functions(create: Callable[..., None]) -> None:
     # Without parameter types a function takes any number of arguments, which makes the second optional.
-    create("fp_fingerprint", fingerprint, None, FINGERPRINT)
-    create("fp_mahalanobis", mahalanobis, ["DOUBLE[]", FINGERPRINT], "DOUBLE")
-    create("fp_alignment", alignment, [FINGERPRINT, FINGERPRINT, "BIGINT"], "DOUBLE")
+    create("__fp_fingerprint", fingerprint, None, FINGERPRINT)
+    create("__fp_mahalanobis", mahalanobis, ["DOUBLE[]", FINGERPRINT], "DOUBLE")
+    create("__fp_alignment", alignment, [FINGERPRINT, FINGERPRINT, "BIGINT"], "DOUBLE")
 
 
 def fingerprint(*arguments: pa.ChunkedArray) -> pa.Array:
@@ -29,8 +29,6 @@ def fingerprint(*arguments: pa.ChunkedArray) -> pa.Array:
     from fpduck.methods.paper import geometry
 
     usage = "fp_fingerprint takes a list of rows, such as list([x1, x2]), and optionally list(multiplicity)."
-    if len(arguments) not in (1, 2):
-        raise InputError(usage)
     try:
         groups = to_arrow(arguments[0]).cast(pa.list_(pa.list_(pa.float64())), safe=False)
         counts = [to_arrow(lists).cast(pa.list_(pa.float64()), safe=False) for lists in arguments[1:]]

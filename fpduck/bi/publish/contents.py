@@ -129,14 +129,9 @@ def _named(name: str, relations: Sequence[_Relation]) -> _Relation:
 
 
 def _stock(cursor: Cursor, database: str) -> Cursor:
-    """A cursor on which a view fails to bind if it needs fpduck, however indirectly."""
+    """A cursor on which a view fails to bind if it needs fpduck: a new one has no macros."""
     stock = cursor.cursor()
     stock.execute(f"USE {quote(database, 'main')}")
-    # A new cursor lacks the macros. The functions are the database's, so macros that take nothing hide them.
-    functions = """SELECT DISTINCT function_name FROM duckdb_functions()
-        WHERE function_type = 'scalar' AND starts_with(function_name, 'fp_')"""
-    for (name,) in stock.execute(functions).fetchall():
-        stock.execute(f"CREATE TEMP MACRO {quote(name)}() AS NULL")
     return stock
 
 
