@@ -5,6 +5,7 @@ import re
 import pytest
 
 from fpduck.cli import COMMANDS
+from fpduck.engine.macros import NOT_IN_SQL
 from fpduck.methods import METHODS, method_named
 from tests.examples import PAGES, agree, examples, outputs, rewritten
 
@@ -50,7 +51,11 @@ def test_every_call_command_and_option_is_in_the_manual(con):
         "SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name ^@ 'fp_'"
     ).fetchall()
     options = {option for name in METHODS for option in method_named(name).options}
-    names = [*(call for (call,) in calls), *(f"fpduck {command}" for command in COMMANDS), *options]
+    names = [
+        *(call for (call,) in calls if call[3:] not in NOT_IN_SQL),
+        *(f"fpduck {command}" for command in COMMANDS),
+        *options,
+    ]
     assert [name for name in names if name not in MANUAL] == []
 
 

@@ -111,13 +111,17 @@ def test_per_finds_the_unit_and_the_level(con):
 
 @pytest.mark.parametrize("bag", [["unit", "week"], ["unit"]])
 def test_since_dates_a_change(con, bag):
-    fit(con, fleet(1, bags=8), bag=bag)
+    fit(con, fleet(1, bags=8), bag=bag, time="day" if bag == ["unit"] else None)
     new = fleet(2, bags=8)
     is_late = new.day >= "2021-02-12"
     new["s0"] += 2 * is_late
     new["s1"] += is_late * np.random.default_rng(3).normal(0, 3, len(new))
     source = con.from_df(new).select("* REPLACE (day::DATE AS day)")
-    level, noise, steady = fpduck.drift(con, "m", source, time="day").select("since, shift_since").fetchall()
+    level, noise, steady = (
+        fpduck.drift(con, "m", source, time=None if bag == ["unit"] else "day")
+        .select("since, shift_since")
+        .fetchall()
+    )
     assert level == (date(2021, 2, 12), pytest.approx(2, rel=0.15))
     assert abs((noise[0] - date(2021, 2, 12)).days) <= 1
     assert steady == (None, None)
@@ -187,3 +191,18 @@ def test_a_stuck_sensor_or_a_change_of_units_shows_in_a_few_bags(con, factor):
     found = drift(con, new.assign(s0=new.s0 * factor))
     assert list(found.p_value < 1e-6) == [True, False, False]
     assert found.spread_ratio[0] == pytest.approx(factor, rel=0.2)
+
+
+def test_labels_serve_where_classes_overlap_and_the_latest_are_unknown(con):
+    def overlapping(seed, worn):
+        frame = fleet(seed, range(100), bags=8, offsets=0, worn=worn)
+        frame[["s0", "s1"]] -= 3.3 * (frame[["state"]] == "worn").to_numpy()
+        return frame
+
+    fit(con, overlapping(1, 0.2), label="state")
+    new = pd.concat([overlapping(2, 0.8).query("week < 107"), overlapping(3, 0.2).query("week == 107")])
+    assert (drift(con, new.drop(columns="state")).p_value[:2] < 1e-6).all()
+    new["state"] = new.state.mask(new.week == 107)
+    assert (drift(con, new).p_value > 0.001).all()
+    weekly = drift(con, new, per="week")
+    assert (weekly.p_value > 0.001).all() and (weekly.bags == 100).all()

@@ -7,19 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fpduck.calls.request import Plan, Request, Result
-from fpduck.calls.scoring import scoring_scan
 from fpduck.calls.validate import moments_as
 from fpduck.cells.data import Data
 from fpduck.cells.keys import SEPARATOR
 from fpduck.core.arrays import Array, take, to_arrow, to_numpy
 from fpduck.core.codes import rank
-from fpduck.core.errors import ModelError
+from fpduck.core.errors import InputError, ModelError
 from fpduck.core.progress import track
 from fpduck.queries.answer import without_clashes
-from fpduck.schema.kinds import find, find_one, is_instant, lookup
+from fpduck.schema.kinds import find, find_one, is_instant, is_number, lookup
 from fpduck.schema.levels import encode
 from fpduck.schema.reading import Reading
-from fpduck.schema.roles import checked
+from fpduck.schema.roles import Scan, checked
 from fpduck.stats.drift import drifts
 from fpduck.store.stored import Stored
 
@@ -28,18 +27,19 @@ def drift(request: Request) -> Plan:
     stored, columns = request.model(), request.columns
     if not stored.roles.features:
         raise ModelError(f"the model '{stored.name}' has no features that could drift. Fit one with some.")
-    scan, per = scoring_scan(request, stored), find(request.value("per"), columns, "per")
+    per = find(request.value("per"), columns, "per")
     label = lookup(stored.roles.label or "", columns)  # read as a kept column, so that it may be NULL
     # A column of `per` that varies within a bag cuts it into pieces.
-    added = tuple(name for name in per if name not in map(scan.column, stored.roles.bag))
+    added = tuple(name for name in per if name not in [lookup(key, columns) for key in stored.roles.bag])
     roles = replace(
-        scan.roles,
+        stored.roles,
+        label=None,
+        target=None,
         bag=(*stored.roles.bag, *added),
-        split_by=stored.roles.split_by,
-        time=find_one(request.value("time"), columns, "time") or scan.roles.time,
+        time=_time(request, stored),
         keep=tuple(dict.fromkeys([*per, *filter(None, [label])])),
     )
-    scan = checked(replace(scan, roles=roles, needs=("cells",)))
+    scan = checked(Scan(roles, columns, exact_levels=stored.options["exact_levels"], known=stored.vocabulary))
     own = {
         "feature": "VARCHAR",
         "bags": "BIGINT",
@@ -72,6 +72,19 @@ def drift(request: Request) -> Plan:
         return {**keys, "feature": take(features, np.tile(order, len(example))), **result}
 
     return Plan({**{shown[name]: columns[name] for name in per}, **own}, run, scan)
+
+
+def _time(request: Request, stored: Stored) -> str | None:
+    """The one given, or else the model's if the source has it. Text would leave the type of `since` open."""
+    given = find_one(request.value("time"), request.columns, "time")
+    time = given or lookup(stored.roles.time or "", request.columns)
+    if time and not (is_instant(request.columns[time]) or is_number(request.columns[time])):
+        if given:
+            raise InputError(
+                f'the time "{time}" is a {request.columns[time]}. Cast it to a date or a number.'
+            )
+        return None
+    return time
 
 
 def _classes(stored: Stored, labels: pa.Array) -> Array:

@@ -28,7 +28,7 @@ def scoring_scan(request: Request, stored: Stored, *, labelled: bool = False) ->
     if not labelled:
         roles = replace(roles, label=None, target=None)
     needs_time = stored.uses_time or stored.method.needs == "sequences"
-    wants_time = request.call in ("anomalies", "drift") and lookup(roles.time or "", request.columns)
+    wants_time = request.call == "anomalies" and lookup(roles.time or "", request.columns)
     if not (needs_time or wants_time):
         roles = replace(roles, time=None)
     exact = stored.options["exact_levels"]

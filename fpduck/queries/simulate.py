@@ -15,19 +15,20 @@ from fpduck.core.sql import literal
 from fpduck.stats.population import Population, Simulation, population_of
 
 
-def simulate_query(wish: Simulation) -> str:
-    world = population_of(wish)
-    columns = ["bag", "label", "sub_bag", *(f"q{j + 1}" for j in range(len(wish.levels)))]
-    columns += [f"{_feature(world, j)} AS x{j + 1}" for j in range(wish.features)]
-    most_sub_bags = _constant(2 * np.broadcast_to(wish.sub_bags, wish.classes) - 1)
-    group_shares = _constant(world.group_shares.cumsum(axis=1)[:, :-1])
-    normals = [_normal("row_key", j) for j in range(wish.features)]
+def simulate_query(settings: Simulation) -> str:
+    population = population_of(settings)
+    columns = ["bag", "label", "sub_bag", *(f"q{j + 1}" for j in range(len(settings.levels)))]
+    columns += [f"{_feature(population, j)} AS x{j + 1}" for j in range(settings.features)]
+    most_sub_bags = _constant(2 * np.broadcast_to(settings.sub_bags, settings.classes) - 1)
+    class_shares = _constant(population.class_shares.cumsum()[:-1])
+    group_shares = _constant(population.group_shares.cumsum(axis=1)[:, :-1])
+    normals = [_normal("row_key", j) for j in range(settings.features)]
     return f"""
         WITH keyed_bags AS (
-            SELECT bag, hash(xor(hash({wish.seed + 1}::BIGINT), bag::UBIGINT)) AS bag_key
-            FROM range({wish.first_bag}, {wish.first_bag + wish.bags}) AS bags(bag)),
+            SELECT bag, hash(xor(hash({settings.seed + 1}::BIGINT), bag::UBIGINT)) AS bag_key
+            FROM range({settings.first_bag}, {settings.first_bag + settings.bags}) AS bags(bag)),
         labelled_bags AS (
-            SELECT *, {_choice(_constant(world.class_shares.cumsum()[:-1]), "bag_key")} AS k FROM keyed_bags),
+            SELECT *, {_choice(class_shares, "bag_key")} AS k FROM keyed_bags),
         sub_bags AS (
             SELECT *, unnest(range(1, 2 + floor({most_sub_bags}[k + 1] * {_uniform("bag_key", 1)})::INT)) AS s
             FROM labelled_bags),
@@ -35,25 +36,25 @@ def simulate_query(wish: Simulation) -> str:
         grouped_sub_bags AS (
             SELECT *, {_choice(f"{group_shares}[k + 1]", "sub_bag_key")} AS g FROM keyed_sub_bags),
         named_sub_bags AS (
-            SELECT {", ".join(["*", *_levels(wish)])}, 'class ' || (k + 1) AS label,
-                   bag || '/' || s AS sub_bag, 1 + k * {wish.groups} + g AS gaussian
+            SELECT {", ".join(["*", *_levels(settings)])}, 'class ' || (k + 1) AS label,
+                   bag || '/' || s AS sub_bag, 1 + k * {settings.groups} + g AS gaussian
             FROM grouped_sub_bags),
         keyed_rows AS (
-            SELECT *, hash(xor(sub_bag_key, unnest(range(1, {wish.rows + 1}))::UBIGINT)) AS row_key
+            SELECT *, hash(xor(sub_bag_key, unnest(range(1, {settings.rows + 1}))::UBIGINT)) AS row_key
             FROM named_sub_bags),
         noise AS (SELECT *, [{", ".join(normals)}] AS z FROM keyed_rows)
         SELECT {", ".join(columns)} FROM noise"""
 
 
-def _levels(wish: Simulation) -> list[str]:
+def _levels(settings: Simulation) -> list[str]:
     return [
-        f"'{ascii_lowercase[j]}' || (1 + g // {math.prod(wish.levels[j + 1 :])} % {count}) AS q{j + 1}"
-        for j, count in enumerate(wish.levels)
+        f"'{ascii_lowercase[j]}' || (1 + g // {math.prod(settings.levels[j + 1 :])} % {count}) AS q{j + 1}"
+        for j, count in enumerate(settings.levels)
     ]
 
 
-def _feature(world: Population, j: int) -> str:
-    mean, loading = world.mean[:, :, j].ravel(), np.concatenate(world.loading[:, :, j])
+def _feature(population: Population, j: int) -> str:
+    mean, loading = population.mean[:, :, j].ravel(), np.concatenate(population.loading[:, :, j])
     return f"{_constant(mean)}[gaussian] + list_inner_product({_constant(loading)}[gaussian], z)"
 
 

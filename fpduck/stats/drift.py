@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
@@ -20,8 +21,7 @@ SCALE_ROWS = 10  # a group with fewer rows cannot tell its own scale
 ROUNDING = 1e-12  # relative to the values, a smaller difference is none
 
 
-@dataclass(frozen=True)
-class Drift:
+class Drift(NamedTuple):
     """Of one feature, with one entry per part of the new bags."""
 
     bags: Array
@@ -58,13 +58,18 @@ class Timeline:
 
 def drifts(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Iterator[Drift]:
     """One per feature. `unit` is per training bag and then per new bag; `label` and `part` per new bag."""
-    with np.errstate(all="ignore"):
-        cells = _stacked(old, new, unit, label, part)
-    timeline = None if new.series is None else _timeline(new.series, cells, new.bag)
+    parts, halves = int(part.max()) + 1, []
+    is_labelled = np.bincount(part, label >= 0) >= np.bincount(part) / 2
+    for bags, classes in (is_labelled[part], label), (~is_labelled[part], np.full(new.bags, -1)):
+        if bags.any():
+            some, units = new.take(bags), np.append(unit[: old.bags], unit[old.bags :][bags])
+            with np.errstate(all="ignore"):
+                cells = _stacked(old, some, units, classes[bags], part[bags])
+            halves.append((cells, _timeline(some, cells, parts)))
     for feature in range(len(old.vocabulary.features)):
         with np.errstate(all="ignore"):
-            found = _Feature(cells, feature, int(part.max()) + 1).drift(timeline)
-        yield found
+            found = [_Feature(cells, feature, parts).drift(timeline) for cells, timeline in halves]
+        yield Drift(*(np.where(is_labelled, *pair) for pair in zip(found[0], found[-1])))
 
 
 def _stacked(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Cells:
@@ -84,6 +89,9 @@ def _stacked(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Ce
         classes = inferred_classes(
             old, new, (both[0].mean, both[1].mean), (group[~is_new], group[is_new]), part
         )
+    if classes is None and (label >= 0).any():
+        # Unlabelled bags get classes at random, in training's shares, which is right on average.
+        classes = old.label, np.where(label < 0, np.random.default_rng(0).choice(old.label, new.bags), label)
     if classes is not None:
         finer = rank([group, np.concatenate(classes)[bag]], len(bag))[0]
         if _is_shared(finer[~is_new], old.bag)[finer[~is_new]].mean() >= MATCHED_SHARE:
@@ -262,8 +270,10 @@ def _p_value(found: Contrast, difference: Array, new_variance: Array) -> Array:
     return 2 * stdtr(np.nan_to_num(found.freedom, nan=1), -t)
 
 
-def _timeline(series: Series, cells: Cells, bag: Array) -> Timeline:
+def _timeline(new: Data, cells: Cells, parts: int) -> Timeline | None:
+    if (series := new.series) is None:
+        return None
     cell = series.cell + np.argmax(cells.is_new)
-    time, part = series.end[bag[series.cell]] + series.time, cells.part[cell]
-    edges = np.append(0, np.cumsum(np.bincount(part, minlength=cells.part.max() + 1)))
+    time, part = series.end[new.bag[series.cell]] + series.time, cells.part[cell]
+    edges = np.append(0, np.cumsum(np.bincount(part, minlength=parts)))
     return Timeline(series, cell, time, np.lexsort((-time, part)), edges)

@@ -11,7 +11,7 @@ from fpduck.stats.manova import between
 from fpduck.stats.spread import covariances, inverse_root
 
 KINDS = ("lda", "pca", "features")
-RIDGE = 1e-6
+RIDGE = 1e-6  # of standardised features: it makes a singular scatter invertible, and is too small to see
 
 
 @dataclass(frozen=True)

@@ -113,28 +113,32 @@ class Population:
     loading: Array  # (classes, groups, d, d) a row is mean + loading @ (standard normal)
 
 
-def population_of(wish: Simulation) -> Population:
+def population_of(settings: Simulation) -> Population:
     # A stream for each property, so that changing one argument leaves the others' draws as they were.
-    shares, centres, offsets, volumes, spectra, turns = np.random.default_rng(wish.population).spawn(6)
-    pairs, d = (wish.classes, wish.groups), wish.features
+    shares, centres, offsets, volumes, spectra, rotations = np.random.default_rng(settings.population).spawn(
+        6
+    )
+    pairs, d = (settings.classes, settings.groups), settings.features
 
-    taste = float(wish.concentration) * shares.normal(size=pairs)
-    group_shares = np.exp(taste - taste.max(axis=1, keepdims=True))
-    if wish.group_shares is not None:
-        group_shares = np.array(wish.group_shares, float)
-    class_shares = np.ones(wish.classes) if wish.class_shares is None else np.array(wish.class_shares, float)
+    preference = float(settings.concentration) * shares.normal(size=pairs)
+    group_shares = np.exp(preference - preference.max(axis=1, keepdims=True))
+    if settings.group_shares is not None:
+        group_shares = np.array(settings.group_shares, float)
+    class_shares = (
+        np.ones(settings.classes) if settings.class_shares is None else np.array(settings.class_shares, float)
+    )
 
     direction = offsets.normal(size=(*pairs, d))
     direction /= np.linalg.norm(direction, axis=-1, keepdims=True)
     mean = (
-        float(wish.group_distance) * _lattice(wish.groups, d, centres)
-        + float(wish.class_distance) * direction
+        float(settings.group_distance) * _lattice(settings.groups, d, centres)
+        + float(settings.class_distance) * direction
     )
 
-    volume, scale = _varied(wish.volume, wish.shape(wish.volume_by), volumes)
-    spectrum, power = _varied(wish.spectrum, wish.shape(wish.spectrum_by), spectra)
+    volume, scale = _varied(settings.volume, settings.shape(settings.volume_by), volumes)
+    spectrum, power = _varied(settings.spectrum, settings.shape(settings.spectrum_by), spectra)
     eigenvalues = (volume * scale)[..., None] * (spectrum**power)[..., None] ** np.linspace(0, 1, d)
-    axes = np.linalg.qr(turns.normal(size=(*wish.shape(wish.orientation_by), d, d))).Q
+    axes = np.linalg.qr(rotations.normal(size=(*settings.shape(settings.orientation_by), d, d))).Q
     return Population(
         class_shares / class_shares.sum(),
         group_shares / group_shares.sum(axis=1, keepdims=True),

@@ -3,6 +3,7 @@
 Vinué, Epifanio and Alemany, "Archetypoids: a new approach to define representative archetypal data", 2015.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +17,9 @@ from fpduck.stats.archetypoids.archetypes import STARTS, fit_archetypes, startin
 from fpduck.stats.archetypoids.cloud import Cloud, distinct_best, squares
 from fpduck.stats.archetypoids.hull import blend
 from fpduck.stats.archetypoids.objects import Objects, of_bags
-from fpduck.stats.archetypoids.swaps import Ends, improve
+from fpduck.stats.archetypoids.swaps import Optima, improve
 
-MAX_K = 100
+MAX_K = 100  # the search slows steeply with k, and nobody reads more
 OPTIONS = {
     "kind": Option("archetypoids", str, ("archetypoids", "archetypes", "medoids")),
     "norm": Option("squares", str, ("squares", "spectral")),
@@ -77,7 +78,7 @@ class Search:
     def extremes(self, k: int | None = None) -> Extremes:
         k = k or self.k
         if self.options["kind"] != "archetypes":
-            return self._of(self._ends(k)[0])
+            return self._of_chosen(self._local_optima(k)[0])
         mixtures = self._mixtures(k, tolerance=1e-8)
         with np.errstate(invalid="ignore"):
             values = (
@@ -99,7 +100,7 @@ class Search:
                 merit = last.residuals.copy()
                 merit[last.chosen] = -1
                 start = np.append(last.chosen, np.argmax(merit))
-                again = self._of(improve(self.cloud, start, self.options["shortlist"], {})[1])
+                again = self._of_chosen(improve(self.cloud, start, self.options["shortlist"], {})[1])
                 found = min(found, again, key=lambda result: result.rss)
             curve.append((last := found).rss)
         return curve
@@ -111,10 +112,10 @@ class Search:
         """
         n, points = len(self.cloud), self.cloud.points
         runs = min(n, self.options["runs"])
-        if n - -(-n // runs) < self.k:
+        if n - math.ceil(n / runs) < self.k:
             raise InputError(f"k is {self.k}, which leaves nothing to leave out of {n}. Lower k.")
         fold = np.random.default_rng(self.options["seed"]).permutation(n) % runs
-        starts, times = self._ends(self.k), np.zeros(n, np.int64)
+        starts, times = self._local_optima(self.k), np.zeros(n, np.int64)
         for run in progress.track(range(runs), "leaving out", "run"):
             kept = np.flatnonzero(fold != run)
             rest = self.cloud.take(kept)
@@ -122,34 +123,34 @@ class Search:
                 distinct_best(-np.array([squares(rest.points - points[at]) for at in start]))
                 for start in starts
             ]
-            times[kept[self._settled(rest, nearest)[0]]] += 1
+            times[kept[self._improved(rest, nearest)[0]]] += 1
         return times, runs
 
     def _mixtures(self, k: int, tolerance: float) -> Array:
         return fit_archetypes(self.cloud, k, self.options["tries"], self.options["seed"], tolerance)
 
-    def _ends(self, k: int) -> list[Array]:
+    def _local_optima(self, k: int) -> list[Array]:
         if self.options["kind"] == "medoids":
-            return self._settled(self.cloud, [np.arange(k)])
+            return self._improved(self.cloud, [np.arange(k)])
         sets = starting_sets(self.cloud, self._mixtures(k, tolerance=1e-5))
-        return self._settled(
+        return self._improved(
             self.cloud, [sets[name] for name in sets if self.options["start"] in (name, "all")]
         )
 
-    def _settled(self, cloud: Cloud, starts: list[Array]) -> list[Array]:
+    def _improved(self, cloud: Cloud, starts: list[Array]) -> list[Array]:
         """The distinct sets that these starts lead to, the best first."""
         if self.options["kind"] == "medoids":
             from fpduck.stats.archetypoids.medoids import medoids
 
             return [medoids(cloud, len(starts[0]))]
-        known: Ends = {}
+        known: Optima = {}
         ends = [
             improve(cloud, start, self.options["shortlist"], known)
             for start in progress.track(starts, "swapping", "start")
         ]
         return [np.array(chosen) for _, chosen in sorted({(loss, tuple(chosen)) for loss, chosen in ends})]
 
-    def _of(self, chosen: Array) -> Extremes:
+    def _of_chosen(self, chosen: Array) -> Extremes:
         return self._described(chosen, self.cloud.points[chosen], self.objects.values[chosen])
 
     def _described(self, chosen: Array | None, vertices: Array, values: Array) -> Extremes:

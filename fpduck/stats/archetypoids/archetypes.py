@@ -7,10 +7,10 @@ from fpduck.stats.archetypoids.cloud import Cloud, distinct_best, squares
 from fpduck.stats.archetypoids.hull import Blends, blend, descend
 
 STARTS = ("nearest", "alpha", "beta")
-TRIAL_ROUNDS = 12
-MOST_ROUNDS = 2000
-MOST_POINT_ROUNDS = 4_000_000
-MOST_MEMBERS = 64
+TRIAL_ROUNDS = 12  # the loss falls fastest at first, so a few rounds tell a good start from a poor one
+MOST_ROUNDS = 2000  # alternating least squares can creep on for ever
+MOST_POINT_ROUNDS = 4_000_000  # objects times rounds, to bound the time of polishing on a large table
+MOST_MEMBERS = 64  # objects in one archetype: a step's cost grows with their square
 
 
 def fit_archetypes(cloud: Cloud, k: int, tries: int, seed: int, tolerance: float) -> Array:
@@ -22,7 +22,7 @@ def fit_archetypes(cloud: Cloud, k: int, tries: int, seed: int, tolerance: float
     trials = []
     for _ in range(tries):
         mixtures = Blends.empty(k, room, axes.shape[1])
-        mixtures.support[:, 0], mixtures.share[:, 0], mixtures.size[:] = _spread(sketch, k, random), 1.0, 1
+        mixtures.support[:, 0], mixtures.share[:, 0], mixtures.size[:] = _far_apart(sketch, k, random), 1.0, 1
         trials.append((_alternate(sketch, mixtures, TRIAL_ROUNDS, 1e-3), mixtures))
     best = min(trials, key=lambda trial: trial[0])[1]
     _alternate(sketch, best, MOST_ROUNDS, tolerance)
@@ -40,7 +40,7 @@ def starting_sets(cloud: Cloud, mixtures: Array) -> dict[str, Array]:
     return dict(zip(STARTS, map(distinct_best, (nearness, alpha + tie_break, mixtures + tie_break))))
 
 
-def _spread(cloud: Cloud, k: int, random: np.random.Generator) -> list[int]:
+def _far_apart(cloud: Cloud, k: int, random: np.random.Generator) -> list[int]:
     """Random objects, each likelier the further it is from those before it."""
     chosen, gap = [], squares(cloud.points)
     for _ in range(k):

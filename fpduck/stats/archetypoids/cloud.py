@@ -8,7 +8,7 @@ import numpy as np
 from fpduck.core.arrays import Array
 from fpduck.stats.archetypoids.hull import blend
 
-SAMPLE = 3000
+SAMPLE = 3000  # enough to rank candidates, and all their pairwise distances still take only 72 MB
 
 
 @dataclass(frozen=True)

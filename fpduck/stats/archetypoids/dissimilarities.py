@@ -9,7 +9,7 @@ from fpduck.core.limits import require_memory
 from fpduck.core.sql import literal
 from fpduck.schema.levels import sort_key
 
-KEPT_FIT = 0.99
+KEPT_FIT = 0.99  # the last hundredth of the fit takes many axes, and hardly moves a point
 MOST_NEGATIVE = 0.1  # of the eigenvalues' mass, for a matrix to pass as Euclidean
 
 

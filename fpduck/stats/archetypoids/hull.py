@@ -10,7 +10,7 @@ from numba import njit
 
 from fpduck.core.arrays import Array
 
-BLOCK = 32
+BLOCK = 32  # targets solved between two checks of the limit: few, so that a poor candidate stops early
 
 
 class Blends(NamedTuple):

@@ -11,8 +11,8 @@ from fpduck.core.arrays import Array
 from fpduck.core.codes import rank
 from fpduck.stats.archetypoids.cloud import squares
 
-MOST_DIMENSIONS = 128
-MOST_VALUES = 2**24
+MOST_DIMENSIONS = 128  # the search's cost grows with them; the rarer groups share one set of coordinates
+MOST_VALUES = 2**24  # bags times dimensions: 128 MB
 PRIOR_ROWS = 2.0  # what a bag's other groups count for in one cell
 
 

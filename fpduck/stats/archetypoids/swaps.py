@@ -1,7 +1,7 @@
 """The swap phase: exchange one chosen object for another, the best exchange first, until none helps.
 
 Most exchanges are never worked out. A hull lies in its vertices' affine span, so the residual outside
-that span is a floor under the loss, and one scatter matrix gives it for every candidate at once.
+that span is a lower bound on the loss, and one scatter matrix gives it for every candidate at once.
 """
 
 from collections.abc import Callable
@@ -12,23 +12,23 @@ from fpduck.core.arrays import Array
 from fpduck.stats.archetypoids.cloud import Cloud, squares
 from fpduck.stats.archetypoids.hull import blend, widen
 
-# Objects times k, up to which every swap is considered. The spectral norm's floors rule out fewer.
+# Objects times k, up to which every swap is considered. The spectral norm's bounds rule out fewer.
 EXHAUSTIVE_WORK = {"squares": 15_000, "spectral": 7_500}
-SHORTLIST = 300
-FINALISTS = 8
+SHORTLIST = 300  # beyond that, candidates per vertex: a fixed number keeps a round linear in the objects
+FINALISTS = 8  # the best swaps on the sample, of which each then costs a pass over all the objects
 
 Swap = tuple[float, int, int]  # the loss, the place vacated, the object that takes it
 Trial = Callable[[int, float], float]  # a candidate's loss, or anything larger once it is past the limit
-Ends = dict[tuple[int, ...], tuple[float, Array]]
+Optima = dict[tuple[int, ...], tuple[float, Array]]
 
 
-def improve(cloud: Cloud, chosen: Array, shortlist: int | None, ends: Ends) -> tuple[float, Array]:
-    """The loss and the set that the swaps end at. `ends` remembers that for each set on the way."""
+def improve(cloud: Cloud, chosen: Array, shortlist: int | None, optima: Optima) -> tuple[float, Array]:
+    """The loss and the set that the swaps end at. `optima` remembers that for each set on the way."""
     if shortlist is None:
         shortlist = len(cloud) if len(cloud) * len(chosen) <= EXHAUSTIVE_WORK[cloud.norm] else SHORTLIST
     chosen = np.sort(chosen)
     loss, path = cloud.loss(cloud.points[chosen]), []
-    while (state := tuple(chosen.tolist())) not in ends:
+    while (state := tuple(chosen.tolist())) not in optima:
         path.append(state)
         limit = loss - cloud.rounding
         if shortlist >= len(cloud):
@@ -39,9 +39,9 @@ def improve(cloud: Cloud, chosen: Array, shortlist: int | None, ends: Ends) -> t
         if swaps and swaps[0][0] < limit:
             loss, chosen = swaps[0][0], np.sort(_swapped(chosen, swaps[0]))
         else:
-            ends[state] = cloud.loss(cloud.points[chosen]), chosen
-    ends.update(dict.fromkeys(path, ends[state]))
-    return ends[state]
+            optima[state] = cloud.loss(cloud.points[chosen]), chosen
+    optima.update(dict.fromkeys(path, optima[state]))
+    return optima[state]
 
 
 def _swapped(chosen: Array, swap: Swap) -> Array:
@@ -49,27 +49,29 @@ def _swapped(chosen: Array, swap: Swap) -> Array:
 
 
 def _best_swaps(
-    judges: Cloud, points: Array, chosen: Array, candidates: list[Array], limit: float, count: int
+    targets: Cloud, points: Array, chosen: Array, candidates: list[Array], limit: float, count: int
 ) -> list[Swap]:
-    """The `count` best swaps among `points` whose loss on `judges` is under the limit."""
+    """The `count` best swaps among `points` whose loss on `targets` is under the limit."""
     best: list[Swap] = []
     for place, offered in enumerate(candidates):
         rest = points[np.delete(chosen, place)]
-        floors, trial = (
-            _vacancy(judges, rest, points[offered]) if len(rest) else _lone(judges, points[offered])
+        bounds, trial = (
+            _added_vertex(targets, rest, points[offered])
+            if len(rest)
+            else _single_vertex(targets, points[offered])
         )
-        for at in np.argsort(floors, kind="stable").tolist():
-            if floors[at] >= limit or limit <= 0:
+        for at in np.argsort(bounds, kind="stable").tolist():
+            if bounds[at] >= limit or limit <= 0:
                 break
             if (loss := trial(at, limit)) < limit:
                 best = sorted([*best, (loss, place, int(offered[at]))])[:count]
-                limit = best[-1][0] - judges.rounding if len(best) == count else limit
+                limit = best[-1][0] - targets.rounding if len(best) == count else limit
     return best
 
 
 def _shortlisted_swaps(cloud: Cloud, chosen: Array, length: int) -> list[Swap]:
-    """A sample judges the shortlist, and all the objects judge the finalists."""
-    vertices, judges = cloud.points[chosen], cloud.sample[1]
+    """The shortlist is scored on a sample, and the best few on all the objects."""
+    vertices, targets = cloud.points[chosen], cloud.sample[1]
     blends = blend(vertices, cloud.points)
     alpha = blends.weights(len(chosen))
     weighted = alpha.T * cloud.weight
@@ -82,9 +84,9 @@ def _shortlisted_swaps(cloud: Cloud, chosen: Array, length: int) -> list[Swap]:
         along = cloud.points @ ideal
         near, beyond = _least(lengths - 2 * along, length // 2), _least(-along, length // 3)
         candidates.append(np.setdiff1d(np.concatenate([near, beyond, worst_fitted]), chosen))
-    if judges is cloud:
+    if targets is cloud:
         return _best_swaps(cloud, cloud.points, chosen, candidates, cloud.size_of(blends.residual), 1)
-    finalists = _best_swaps(judges, cloud.points, chosen, candidates, np.inf, FINALISTS)
+    finalists = _best_swaps(targets, cloud.points, chosen, candidates, np.inf, FINALISTS)
     return sorted((cloud.loss(cloud.points[_swapped(chosen, swap)]), *swap[1:]) for swap in finalists)
 
 
@@ -92,20 +94,20 @@ def _least(values: Array, count: int) -> Array:
     return np.argpartition(values, count)[: count + 1]
 
 
-def _lone(judges: Cloud, offered: Array) -> tuple[Array, Trial]:
+def _single_vertex(targets: Cloud, offered: Array) -> tuple[Array, Trial]:
     """With k = 1 the scatter about a candidate is the scatter about the mean, plus one outer product."""
-    mean = np.average(judges.points, axis=0, weights=judges.weight)
-    scatter, gap = judges.scatter(judges.points - mean), (offered - mean) * np.sqrt(judges.weight.sum())
-    if judges.norm == "squares":
+    mean = np.average(targets.points, axis=0, weights=targets.weight)
+    scatter, gap = targets.scatter(targets.points - mean), (offered - mean) * np.sqrt(targets.weight.sum())
+    if targets.norm == "squares":
         losses = np.trace(scatter) + squares(gap)
         return losses, lambda at, limit: losses[at]
     values, axes = np.linalg.eigh(scatter)
-    floors = (values + (gap @ axes) ** 2).max(axis=1)
-    return floors, lambda at, limit: np.linalg.eigvalsh(scatter + np.outer(gap[at], gap[at]))[-1]
+    bounds = (values + (gap @ axes) ** 2).max(axis=1)
+    return bounds, lambda at, limit: np.linalg.eigvalsh(scatter + np.outer(gap[at], gap[at]))[-1]
 
 
-def _vacancy(judges: Cloud, rest: Array, offered: Array) -> tuple[Array, Trial]:
-    """For each offered point, a floor under the loss of the hull of it and `rest`; and the loss itself."""
+def _added_vertex(targets: Cloud, rest: Array, offered: Array) -> tuple[Array, Trial]:
+    """For each offered point, a lower bound on the loss of the hull of it and `rest`; and the loss itself."""
     _, lengths, axes = np.linalg.svd(rest - rest[0], full_matrices=False)
     span = axes[lengths > 1e-10 * lengths[0]]
 
@@ -113,32 +115,32 @@ def _vacancy(judges: Cloud, rest: Array, offered: Array) -> tuple[Array, Trial]:
         flat = (points - rest[0]) @ span.T
         return flat, points - rest[0] - flat @ span
 
-    (flat, off), (offered_flat, offered_off) = split(judges.points), split(offered)
+    (flat, off), (offered_flat, offered_off) = split(targets.points), split(offered)
     height = np.sqrt(squares(offered_off))
     height[height**2 <= 1e-20 * squares(offered - rest[0])] = 0
     direction = offered_off / np.where(height > 0, height, np.inf)[:, None]
     vertices = np.zeros((len(rest) + 1, len(span) + 1))
     vertices[:-1, :-1] = split(rest)[0]
-    old, after = blend(vertices[:-1, :-1], flat), np.empty((len(judges), len(span) + 1))
-    scatter = judges.scatter(off)
+    old, after = blend(vertices[:-1, :-1], flat), np.empty((len(targets), len(span) + 1))
+    scatter = targets.scatter(off)
     captured = np.einsum("ij,ij->i", direction @ scatter, direction)
-    is_squares = judges.norm == "squares"
-    floors = np.trace(scatter) - captured if is_squares else _spectral_floors(scatter, direction, captured)
+    is_squares = targets.norm == "squares"
+    bounds = np.trace(scatter) - captured if is_squares else _spectral_bounds(scatter, direction, captured)
 
     def trial(at: int, limit: float) -> float:
         vertices[-1, :-1], vertices[-1, -1] = offered_flat[at], height[at]
         # A matrix's largest eigenvalue is at least the mean of them.
-        allowed = limit - floors[at] if is_squares else limit * after.shape[1]
-        inside = widen(vertices, flat, off, direction[at], judges.weight, *old, after, allowed)
+        allowed = limit - bounds[at] if is_squares else limit * after.shape[1]
+        inside = widen(vertices, flat, off, direction[at], targets.weight, *old, after, allowed)
         if is_squares or inside == np.inf:
-            return floors[at] + inside
+            return bounds[at] + inside
         along = after[:, -1] - off @ direction[at]
-        return judges.size_of(off + after[:, :-1] @ span + np.outer(along, direction[at]))
+        return targets.size_of(off + after[:, :-1] @ span + np.outer(along, direction[at]))
 
-    return floors, trial
+    return bounds, trial
 
 
-def _spectral_floors(scatter: Array, direction: Array, captured: Array) -> Array:
+def _spectral_bounds(scatter: Array, direction: Array, captured: Array) -> Array:
     """The scatter along the first axis, once each direction is taken out of it; and the second eigenvalue."""
     values, axes = np.linalg.eigh(scatter)
     shared = (direction @ axes[:, -1]) ** 2
