@@ -17,6 +17,7 @@ from fpduck.core.arrays import Array
 from fpduck.core.codes import rank
 
 MANY_UNITS = 15  # from about here on, a part's own scatter gives a standard error that can be trusted
+BLOCK_VALUES = 2**20  # parts times groups at a time, so that a test per bag needs little memory
 
 
 @dataclass(frozen=True)
@@ -192,4 +193,7 @@ def _leverage_correction(shares: Any) -> Any:
 
 def _square(reliance: Any, errors: Any) -> Array:
     """(parts,) the variance of each row's sum of groups' errors, whose independent sources are in rows."""
-    return np.maximum((reliance @ (errors.T @ errors)).multiply(reliance).sum(axis=1), 0)
+    covariance, (parts, groups) = errors.T @ errors, reliance.shape
+    step = max(BLOCK_VALUES // groups, 1)
+    blocks = (reliance[start : start + step] for start in range(0, parts, step))
+    return np.concatenate([(block @ covariance).multiply(block).sum(axis=1) for block in blocks]).clip(0)
