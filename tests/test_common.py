@@ -10,6 +10,7 @@ import pytest
 
 import fpduck
 from fpduck.methods import method_named
+from fpduck.store.data_tables import BULKY
 from tests.plants import (
     ROLES,
     assert_same_verdicts,
@@ -464,9 +465,7 @@ def test_an_exported_model_gives_the_same_verdicts(con, method, tmp_path):
 def test_damage_to_any_table_is_refused(con, method):
     fit(con, TRAIN, method)
     tables = "SELECT table_name FROM duckdb_tables() WHERE table_name LIKE 'm/1/%' AND estimated_size > 0"
-    names = [
-        name for (name,) in con.sql(tables).fetchall() if not re.search("data_(bags|cells|rows|gaps)", name)
-    ]
+    names = [name for (name,) in con.sql(tables).fetchall() if not name.endswith(BULKY)]
     for name in names:
         con.execute(
             f'CREATE OR REPLACE TABLE whole AS FROM fp."{name}"; DELETE FROM fp."{name}" WHERE fp_row = 0'
