@@ -245,3 +245,13 @@ def test_work_that_was_given_up_in_error_is_done_after_all(monkeypatch):
     while not job.poll():
         pass
     assert (job.result(), job.result(), commits) == ("stored", "stored", [1])
+
+
+def test_a_result_that_is_being_read_survives_a_call_that_has_to_wait(con):
+    con.execute("CREATE TABLE t AS SELECT * EXCLUDE sub_bag FROM fp_simulate(bags := 9000, rows := 2)")
+    fpduck.fit(con, "m", con.sql("FROM t WHERE bag < 40"), bag="bag", label="label", method="fpm")
+    con.execute("SET threads = 1; SET streaming_buffer_size = '10kB'")
+    reader = con.sql("FROM fp_scores('m', 't')").to_arrow_reader(100)
+    first = reader.read_next_batch()
+    refused(lambda: fpduck.models(con), "open result")
+    assert len(first) + sum(map(len, reader)) == 9000 * 4

@@ -58,10 +58,14 @@ def begin(message: str) -> str:
 
 def note(token: int, row_type: str) -> str:
     session = sessions.owner(token)
-    with session.cursor(snapshot=True) as cursor:
-        columns = {name: str(kind) for name, kind in cursor.sqltype(row_type).children}
+    if session.last_source[0] != row_type:  # a dashboard asks of one table again and again
+        with session.cursor(snapshot=True) as cursor:
+            session.last_source = (
+                row_type,
+                {name: str(kind) for name, kind in cursor.sqltype(row_type).children},
+            )
     request, asked = session.held[token]
-    session.held[token] = replace(request, columns=columns), asked
+    session.held[token] = replace(request, columns=dict(session.last_source[1])), asked
     return "k"
 
 

@@ -43,6 +43,8 @@ def invoke(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any]) -> 
 
 
 def _at_once(con: DuckDBPyConnection, statement: str) -> DuckDBPyRelation:
+    session = session_of(con)
+    earlier = session and session.query
     try:
         return con.sql(statement)
     except duckdb.CatalogException as error:
@@ -51,7 +53,7 @@ def _at_once(con: DuckDBPyConnection, statement: str) -> DuckDBPyRelation:
         return register(con).sql(statement)  # a ROLLBACK took the macros with it
     finally:
         ctrl_c.stop_listening()
-        if session := session_of(con):
+        if session and session.query != earlier:  # else it never began, and an earlier result may be in use
             session.clear()
 
 

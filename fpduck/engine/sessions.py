@@ -31,6 +31,7 @@ class Session:
     models: dict[Any, Any] = field(default_factory=dict)
     horizons: list[float] = field(default_factory=list)
     dropped: Dropped = field(default_factory=dict)  # what fp_drop took, for fp_restore
+    last_source: tuple[str, dict[str, str]] = field(default_factory=lambda: ("", {}))  # row type, columns
     receipt: tuple[str, ...] = ()  # the columns of the last call that wrote
     refusal: Error | None = None  # the last one, for the Python twins to raise as it was
 
