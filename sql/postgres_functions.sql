@@ -143,6 +143,7 @@ FUNCTION "#>>"(a json, path _text) RETURNS text AS
     json_extract_string($a, list_reduce(list_prepend('', $path), lambda _all, _key: _all || '/' || replace(replace(_key, '~', '~0'), '/', '~1')));
 FUNCTION "?"(a json, key text) RETURNS bool AS
     list_contains(if(json_type($a) = 'ARRAY', json_extract_string($a, '$[*]'), json_keys($a)), $key);
+FUNCTION json_array_length(a json) RETURNS int4 AS json_array_length($a);
 FUNCTION json_typeof(a json) RETURNS text AS
     regexp_replace(replace(lower(json_type($a)), 'varchar', 'string'), 'u?bigint|double', 'number');
 FUNCTION json_array_elements(a json) RETURNS json AS unnest(json_extract($a, '$[*]'));

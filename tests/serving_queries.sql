@@ -106,3 +106,8 @@ SELECT string_agg(DISTINCT kind, ',' ORDER BY kind), count(DISTINCT (kind, ok)),
 SELECT d, n, 'all' FROM t UNION SELECT '2020-01-01', '5', 'one' ORDER BY 2, 1;
 SELECT k || 'x', upper(k), (SELECT 'b') || k, 'é'::bytea, k::bytea FROM (SELECT 'a' AS k) q WHERE k = 'a';
 SELECT id FROM t WHERE (d, n) < ('2024-01-01', 5) ORDER BY 'b'::text, 2::int, id;
+SELECT (kind, ok) = ('A', true), (small, n) >= (0, 5), (kind, ok) NOT IN (('A', false), ('B', NULL)), (kind, n) IS NOT NULL,
+    (kind, ok) <> ('A', NULL), (NULL, NULL) IS NULL, (kind, small) IN (SELECT 'A', 1) IS TRUE FROM t ORDER BY id;
+SELECT extract(epoch FROM percentile_cont(0.5) WITHIN GROUP (ORDER BY ts - d)) / 3600, json_array_length('[1]') / 2 FROM t;
+SELECT date_trunc('hour', TIMESTAMPTZ '2024-10-27 00:30+00'), round(x::numeric, 2) % 0.1, width_bucket(rate * rate, 0, 500, 30)
+FROM t ORDER BY id;

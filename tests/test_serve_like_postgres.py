@@ -12,7 +12,7 @@ import fpduck
 from tests.serving import PASSWORD, client, parameter_types, started
 from tests.serving_postgres import answer, difference, postgres, table_sql
 
-SEEDS = range(int(os.environ.get("FPDUCK_SERVE_SEEDS", "6")))
+SEEDS = range(int(os.environ.get("FPDUCK_SERVE_SEEDS", "8")))
 ZONES = ["UTC", "Europe/Rome", "America/New_York", "GMT-05:30"]
 FIELDS = "year|quarter|month|week|day|dow|isodow|doy|isoyear|decade|century|epoch"
 CLOCK = "hour|minute|second|milliseconds|microseconds"

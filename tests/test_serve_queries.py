@@ -211,6 +211,14 @@ def test_a_query_that_cannot_be_read_never_runs_with_duckdbs_meanings(connection
         connection.execute("SELECT half: 7 / 2")
 
 
+def test_an_expression_that_doubles_at_each_level_is_refused(connection):
+    sql = "1.5"
+    for _ in range(20):
+        sql = f"round(1.5, {sql}::int)"
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded):
+        connection.execute(f"SELECT {sql}")
+
+
 def test_dividing_by_zero_is_an_error_for_every_type(connection):
     for number in ["n", "n::float8", "n::numeric", "INTERVAL '1 day' * n"]:
         with pytest.raises(psycopg.errors.DivisionByZero, match="nullif"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from fpduck.bi.server.dialect.casts import cast
+from fpduck.bi.server.dialect.literals import DAY
 from fpduck.bi.server.dialect.values import INTEGERS, Type, Value, fill
 from fpduck.bi.server.text_forms import clock_microseconds
 
@@ -23,6 +24,11 @@ def aggregate(name: str, operand: Value, over: Callable[[str, Value], Value]) ->
         sums = [over("sum", fill(field, "int8", operand)) for field in fields]
         total = fill("to_months($0::INT) + to_days($1::INT) + to_microseconds($2::BIGINT)", kind, *sums)
         return total if name == "sum" else fill("$0 / $1", kind, total, over("count", operand))
+    if name == "percentile_cont" and kind.name == "interval":
+        length = over(name, fill("epoch_us($0)::DOUBLE", "float8", operand))
+        return fill(
+            f"to_days(($0::BIGINT // {DAY})::INT) + to_microseconds($0::BIGINT % {DAY})", kind, length
+        )
     if name == "percentile_cont":
         return over(name, cast(operand, "float8")) if kind.name in ("numeric", "float4") else None
     if name == "sum" and kind.name in ("int2", "int4", "float4"):

@@ -8,6 +8,7 @@ from fpduck.bi.server.dialect.values import (
     INTEGERS,
     MOMENTS,
     MOST_DECIMALS,
+    MOST_DIGITS,
     NUMBERS,
     UNKNOWN,
     Type,
@@ -109,6 +110,7 @@ def with_modifiers(value: Value, sizes: list[int]) -> Value:
 
 def rounded(value: Value, places: int, how: str = "round") -> Value:
     """A numeric, by round, trunc, floor or ceil. Halves go away from zero."""
+    places = max(-MOST_DIGITS, min(places, MOST_DIGITS))
     kind, scale = value.type, max(places, 0)
     applied = f"{how}({{}}, {places})" if places else f"{how}({{}})"
     if not kind.is_inexact:

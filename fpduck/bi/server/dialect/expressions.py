@@ -9,14 +9,28 @@ from fpduck.bi.server.dialect import patterns, times
 from fpduck.bi.server.dialect.aggregates import AGGREGATES, aggregate
 from fpduck.bi.server.dialect.casts import TEXTS, cast, with_modifiers
 from fpduck.bi.server.dialect.functions import SYNONYMS, call
-from fpduck.bi.server.dialect.operators import arithmetic, comparable, concatenation, unified, widened
+from fpduck.bi.server.dialect.operators import (
+    arithmetic,
+    comparable,
+    concatenation,
+    row_comparison,
+    unified,
+    widened,
+)
 from fpduck.bi.server.dialect.parsing import Node, call_name
 from fpduck.bi.server.dialect.scopes import CHOICES, WRAPPERS, Scope, choices, first_operand
 from fpduck.bi.server.dialect.values import OTHER, UNKNOWN, VOLATILE, Value, fill, number, text
 from fpduck.bi.server.parameters import array_elements
 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.Pow: "^"}
-_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ)
+_COMPARISONS: dict[type, str] = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+}
 _JSON_OPERATORS = {exp.JSONBExtract: "#>", exp.JSONBExtractScalar: "#>>", exp.JSONBContainsTopKey: "?"}
 _NOT_VALUES = (exp.Star, exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order, exp.Alias)
 _TYPE_NAMES = {
@@ -52,7 +66,9 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
             return call(_JSON_OPERATORS[type(node)], [value(node.this), value(node.expression)])
         case exp.DPipe():
             return concatenation(value(node.this), value(node.expression))
-        case exp.Binary() if isinstance(node, _COMPARISONS):
+        case exp.Binary(this=exp.Tuple()) | exp.In(this=exp.Tuple()) if row := _row_test(node, scope):
+            return row
+        case exp.Binary() if isinstance(node, (*_COMPARISONS, exp.NullSafeEQ, exp.NullSafeNEQ)):
             return _comparison(node, scope)
         case exp.Between():
             _convert([node.this, node.args["low"], node.args["high"]], comparable, scope)
@@ -131,9 +147,6 @@ def _element(items: Value, position: Value) -> Value | None:
 
 def _convert(nodes: list[Node], how: Callable[[list[Value]], list[Value]], scope: Scope) -> None:
     """Plain columns are left alone: DuckDB compares them rightly, and to find their types costs a query."""
-    if all(isinstance(node, exp.Tuple) for node in nodes):
-        for fields in zip(*(node.expressions for node in nodes)):
-            _convert(list(fields), how, scope)
     if any(isinstance(node, exp.Tuple) for node in nodes) or all(
         isinstance(node, exp.Column) for node in nodes
     ):
@@ -142,6 +155,26 @@ def _convert(nodes: list[Node], how: Callable[[list[Value]], list[Value]], scope
     for node, before, after in zip(nodes, values, how(values)):
         if after is not before:
             place(after, node)
+
+
+def _row_test(node: Node, scope: Scope) -> Value | None:
+    fields = [scope.value(field) for field in node.this.expressions]
+    if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+        test = "IS NOT NULL" if node.args.get("negate") else "IS NULL"
+        return fill(" AND ".join(f"${at} {test}" for at in range(len(fields))), "bool", *fields)
+    sign, rows = (
+        ("=", node.expressions)
+        if isinstance(node, exp.In)
+        else (_COMPARISONS.get(type(node)), [node.expression])
+    )
+    if not (
+        sign
+        and rows
+        and all(isinstance(row, exp.Tuple) and len(row.expressions) == len(fields) for row in rows)
+    ):
+        return None
+    tests = [row_comparison(sign, fields, [*map(scope.value, row.expressions)]) for row in rows]
+    return fill(" OR ".join(f"${at}" for at in range(len(tests))), "bool", *tests)
 
 
 def _comparison(node: exp.Binary, scope: Scope) -> Value | None:

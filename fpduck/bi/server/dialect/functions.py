@@ -113,7 +113,9 @@ def _width_bucket(value: Value, low: Value, high: Value, count: Value) -> Value 
     kind = common_type([value.type, low.type, high.type])
     if not kind or not kind.scale or kind.is_inexact:
         return None
-    whole = [_computed("*", each, number(str(10**kind.scale))) for each in (value, low, high)]
+    whole = [
+        _computed("*", cast(each, "numeric"), number(str(10**kind.scale))) for each in (value, low, high)
+    ]
     return overload("width_bucket", [*whole, count])
 
 

@@ -48,6 +48,11 @@ def _numeric(sign: str, left: Value, right: Value) -> Value:
         scale = a.scale + b.scale if sign == "*" else max(a.scale, b.scale)
     if scale is None or scale > MOST_DECIMALS or a.is_inexact or b.is_inexact:
         kind = Type.inexact(scale if scale is not None and scale <= MOST_DECIMALS else None)
+        if sign == "%":  # in decimal, since 0.3 % 0.1 is nearly 0.1 in binary
+            exact = (
+                f"printf('%.{SURE_DIGITS}g', ${at}::DOUBLE)::DECIMAL(38, {MOST_DECIMALS})" for at in (0, 1)
+            )
+            return fill(f"({' % '.join(exact)})::VARCHAR::DOUBLE", kind, left, right)
         return fill(f"$0 {sign} $1", kind, cast(left, "float8"), cast(right, "float8"))
     whole_a, whole_b = a.digits - (a.scale or 0), b.digits - (b.scale or 0)
     result = Type.decimal((whole_a + whole_b if sign == "*" else max(whole_a, whole_b) + 1) + scale, scale)
@@ -105,6 +110,18 @@ def comparable(values: Sequence[Value]) -> list[Value]:
     if "bpchar" in names:
         return [cast(value, "text") for value in values]
     return values
+
+
+def row_comparison(sign: str, left: Sequence[Value], right: Sequence[Value]) -> Value:
+    """Field by field, so that a NULL makes the answer unknown. In DuckDB's rows it is a value like any."""
+    a, b = comparable([left[0], right[0]])
+    if len(left) == 1:
+        return fill(f"$0 {sign} $1", "bool", a, b)
+    others = row_comparison(sign, left[1:], right[1:])
+    template = {"=": "$0 = $1 AND $2", "<>": "$0 <> $1 OR $2"}.get(
+        sign, f"$0 {sign[0]} $1 OR ($0 = $1 AND $2)"
+    )
+    return fill(template, "bool", a, b, others)
 
 
 def concatenation(left: Value, right: Value) -> Value | None:

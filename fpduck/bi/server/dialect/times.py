@@ -8,6 +8,7 @@ from fpduck.bi.server.zones import duckdb_zone, duckdb_zone_sql
 
 # Counted in microseconds, and shown with so many decimals.
 _FRACTIONAL = {"s|secs?|seconds?": 6, "ms|msecs?|milliseconds?": 3}
+_CLOCK_UNIT = re.compile(r"(?i)h|hours?|m|mins?|minutes?|s|(milli|micro)?sec(ond)?s?")
 _INTERVAL_PARTS = {"years": "1 year", "months": "1 month", "weeks": "7 days", "days": "1 day"}
 _INTERVAL_PARTS |= {"hours": "1 hour", "mins": "1 minute", "secs": "1 second"}
 INTERVAL_PARAMETERS = tuple(_INTERVAL_PARTS)
@@ -46,6 +47,14 @@ def date_trunc(field: Value, moment: Value, zone: Value | None = None) -> Value:
     if years and moment.type.name in MOMENTS:  # they begin with their year 1
         first = f"make_date((year($0) - 1) // {years} * {years} + 1, 1, 1)"
         return fill(f"{first}::{moment.type.name}", moment.type.name, moment)
+    if moment.type.name == "timestamptz" and _CLOCK_UNIT.fullmatch(field.constant or ""):
+        # By subtraction, so that the hour that comes twice in autumn stays two hours.
+        return fill(
+            "$1 - ($1::TIMESTAMP - date_trunc($0, $1::TIMESTAMP))",
+            moment.type,
+            text(field.constant or ""),
+            moment,
+        )
     return fill("date_trunc($0, $1)", moment.type.name, cast(field, "text"), moment)
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from fpduck.bi.server.pgtypes import columns_of
+from fpduck.bi.server.wire import Refusal, State
 from fpduck.core.sql import literal
 
 INTEGERS = ("int2", "int4", "int8")
@@ -20,6 +21,8 @@ MOST_DIGITS = 38  # in a DECIMAL
 MOST_DECIMALS = 18
 # An operand longer than this is not repeated, or nested calls would grow exponentially.
 LONG_OPERAND = 400
+# A few rules must repeat an operand. This is twice the longest statement that a client can send by default.
+MOST_CHARACTERS = 10 << 20
 
 _STORED = {
     **{"int2": "SMALLINT", "int4": "INTEGER", "int8": "BIGINT", "float4": "FLOAT", "float8": "DOUBLE"},
@@ -136,6 +139,10 @@ def fill(template: str, kind: Type | str, *operands: Value) -> Value:
     if held:
         fields = ", ".join(f"'v{at}': {operand}" for at, operand in held.items())
         sql = f"list_transform([{{{fields}}}], lambda _held: {sql})[1]"
+    if len(sql) > MOST_CHARACTERS:
+        raise Refusal(
+            State.PAST_LIMIT, "an expression is too large to translate. Name its parts in a subquery."
+        )
     return Value(f"({sql})", Type.named(kind) if isinstance(kind, str) else kind)
 
 
