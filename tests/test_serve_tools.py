@@ -27,7 +27,8 @@ FORMS = {
     "Metabase's tables": (
         """SELECT c.relname, d.description, nullif(s.n_live_tup, 0) FROM pg_catalog.pg_class c
         JOIN pg_catalog.pg_namespace n ON c.relnamespace = n.oid
-        LEFT JOIN pg_description d ON c.oid = d.objoid AND d.classoid = 'pg_class'::regclass
+        LEFT JOIN pg_description d ON c.oid = d.objoid AND d.objsubid = 0
+            AND d.classoid = 'pg_class'::regclass
         LEFT JOIN pg_stat_user_tables s ON n.nspname = s.schemaname AND c.relname = s.relname
         WHERE c.relkind IN ('r', 'v', 'm') AND n.nspname IN ('sales')""",
         [("Order lines", "One row for each item", 1)],
