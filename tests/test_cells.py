@@ -1,12 +1,14 @@
 """The compiled pass and the merge, against plain numpy."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fpduck
 from fpduck import api
+from fpduck.cells import stream
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.hashing import hash_rows, hash_texts
 from fpduck.cells.merge import merge
@@ -118,3 +120,23 @@ def test_stored_hashes_never_change():
         5377713329339572684,
         16057673970406801859,
     ]
+
+
+@pytest.mark.parametrize("spellings", [["a", "b", "c"], ["a", "A", "c"]])
+@pytest.mark.parametrize("bags", [20, 9000])
+def test_rows_that_wait_and_rows_added_early_give_the_same_cells(con, monkeypatch, spellings, bags):
+    """Some rows are left out, some cells have one row, and two spellings may share a cell."""
+    random = np.random.default_rng(bags)
+    n = 60_000
+    bag, x = (bags * random.random(n) ** 4).astype(int), random.normal(1e6, 1, (n, 3))
+    x[random.random(x.shape) < 0.2] = np.nan
+    keys = {"bag": bag, "label": np.where(bag % 7, "x", None), "level": random.choice(spellings, n)}
+    rows = pa.table({**keys, "multiplicity": random.integers(0, 3, n), **dict(zip("uvw", x.T))})
+    roles = {"bag": "bag", "label": "label", "features": list("uvw")}
+    held = api.read(con, rows, needs="rows", **roles)
+    monkeypatch.setattr(stream, "BATCH_VALUES", 2**14)
+    cells = api.read(con, rows, **roles).moments
+    for cell in range(0, len(cells), len(cells) // 30):
+        own = held.rows.take(np.flatnonzero(held.rows.cell == cell))
+        for name, expected in plain(own.x, own.weight).items():
+            np.testing.assert_allclose(getattr(cells, name)[cell], expected, 1e-9, 1e-6, err_msg=name)

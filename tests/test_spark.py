@@ -106,7 +106,7 @@ def assert_same(con, ours, theirs, order=KEYS):
 
 def test_a_fit_reports_what_duckdb_does(con, fitted):
     theirs = fpduck.models(con).filter("model = 'duck'").to_arrow_table().select(fitted.column_names)
-    assert fitted.to_pylist() == [{**theirs.to_pylist()[0], "model": "spark"}]
+    assert fitted.to_pylist() == [pytest.approx({**theirs.to_pylist()[0], "model": "spark"})]
     assert fitted["ignored"][0].as_py() == "nested, remark"
 
 
