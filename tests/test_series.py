@@ -10,6 +10,7 @@ from fpduck import api
 from fpduck.cells import series as building
 from fpduck.cells.combine import same_rows, unite
 from fpduck.cells.trends import trends_of
+from fpduck.schema import intake
 from fpduck.store.data_tables import describing_tables, training_of, training_tables
 from tests.plants import fit, plants, predict, refused
 
@@ -65,8 +66,10 @@ def test_storage_order_threads_batches_and_multiplicities_leave_no_trace(con, mo
     assert_same(api.read(con, rows, needs=["cells", "rows"], **ROLES).series, expected)
     counted = rows.groupby(list(rows), dropna=False).size().rename("multiplicity").reset_index()
     assert_same(api.read(con, counted, **ROLES).series, expected)
-    monkeypatch.setattr(building, "BATCH_VALUES", 20_000)
-    for threads in (1, 3):
+    # All rows are held; DuckDB keeps some and sorts them; it keeps all, unsorted.
+    for threads, held, batch in (3, 2**29, 20_000), (1, 10**6, 20_000), (3, 10**6, 20_000), (3, 0, 2**21):
+        monkeypatch.setattr(building, "BATCH_VALUES", batch)
+        monkeypatch.setattr(intake, "HELD_BYTES", held)
         con.execute(f"SET threads = {threads}; SET preserve_insertion_order = false")
         assert_same(api.read(con, rows.sample(frac=1, random_state=threads), **ROLES).series, expected)
 

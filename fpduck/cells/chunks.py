@@ -18,10 +18,14 @@ from fpduck.core.arrays import Array
 class Layout:
     """A chunk's fields: a hash of the keys, texts that add to it, the features, and then the extras."""
 
-    def __init__(self, texts: int, features: int, extras: Sequence[str]) -> None:
+    def __init__(self, texts: int, features: int, extras: Sequence[str], signed: bool = False) -> None:
         self.features, self.extras = features, extras
         self.is_hashed = np.ones(texts, bool)  # a text that is not no longer tells rows apart
-        self._types = [pa.uint64(), *[pa.string()] * texts, *[pa.float64()] * (features + len(extras))]
+        self._types = [
+            pa.int64() if signed else pa.uint64(),
+            *[pa.string()] * texts,
+            *[pa.float64()] * (features + len(extras)),
+        ]
         self._checked = False
 
     def read(self, chunk: pa.StructArray, x: Array) -> Array:

@@ -8,9 +8,7 @@ from fpduck.cells.kernels import by_cell, inlined
 from fpduck.cells.lanes import prefetch
 from fpduck.core.arrays import Array, frozen
 from fpduck.core.limits import LARGEST_VALUE
-from fpduck.core.threads import MAX_THREADS, parallel_map
 
-PARALLEL_ROWS = 2**19  # fewer are not worth starting threads for
 AHEAD = 16  # rows between asking memory for one and needing it
 
 Columns = tuple[Array, Array, Array, Array]  # the fields of `Rows`, as compiled code takes them
@@ -20,25 +18,22 @@ def empty_columns(rows: int, features: int) -> Columns:
     return np.empty(rows, np.int64), np.empty((rows, features)), np.empty(rows), np.empty(rows)
 
 
-def in_order(rows: Rows, bag: Array, bags: int) -> tuple[Rows, Array, Array]:
-    """The rows whose `bag` is not -1, equal ones merged; the bags that have any; and where each begins."""
-    assert rows.time is not None
+def by_bag(bag: Array, bags: int) -> tuple[Array, Array, Array]:
+    """The rows whose `bag` is not -1, bag by bag; the bags that have any; and where each begins."""
     order, bounds = by_cell(bag, bags)
-    order, bounds = order[bounds[0] :], bounds - bounds[0]
     present = np.flatnonzero(np.diff(bounds))
-    starts = np.append(bounds[present], len(order)).astype(np.int64)
+    return order, present, np.append(bounds[present], len(order)).astype(np.int64)
+
+
+def in_order(rows: Rows, order: Array, starts: Array) -> tuple[Rows, Array]:
+    """Some of the bags that `by_bag` gave, with equal rows merged, and where each now begins."""
+    assert rows.time is not None
+    order, starts = order[starts[0] : starts[-1]], starts - starts[0]
     given = frozen(rows.cell, np.int64), frozen(rows.x), frozen(rows.weight), frozen(rows.time)
-    n = len(order)
-    made = empty_columns(n, rows.x.shape[1])
-    cuts = np.searchsorted(starts, np.linspace(0, n, MAX_THREADS + 1))
-    parallel_map(
-        lambda at: _arrange(order, starts[cuts[at] : cuts[at + 1] + 1], given, made),
-        range(MAX_THREADS),
-        worthwhile=n > PARALLEL_ROWS,
-    )
+    _arrange(order, starts, given, made := empty_columns(len(order), rows.x.shape[1]))
     if (kept := made[2] > 0).all():
-        return Rows(*made), present, starts
-    return Rows(*made).take(np.flatnonzero(kept)), present, np.append(0, np.cumsum(kept))[starts]
+        return Rows(*made), starts
+    return Rows(*made).take(np.flatnonzero(kept)), np.append(0, np.cumsum(kept))[starts]
 
 
 @inlined

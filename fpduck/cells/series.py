@@ -1,21 +1,24 @@
 """Rows to a `Series`: each bag is put in order, and thinned, as soon as all its rows have come."""
 
 from dataclasses import replace
+from itertools import pairwise
 from threading import Lock
 
 import numpy as np
 
 from fpduck.cells.data import Data, Rows, Series
-from fpduck.cells.ordering import empty_columns, in_order
+from fpduck.cells.ordering import by_bag, empty_columns, in_order
 from fpduck.cells.thinning import thinned
 from fpduck.cells.trends import Trends, trends_of
 from fpduck.core.arrays import Array
 from fpduck.core.codes import rank
 from fpduck.core.limits import require_memory
+from fpduck.core.threads import parallel_map
 
 MOST_ROWS = 512  # of a bag: finer than any summary of its shape needs
 MOST_VALUES = 20_000  # of a bag, so that wide tables keep fewer rows
 BATCH_VALUES = 2**21  # enough that the work per batch and bag is lost in the work per row
+PART_VALUES = 2**18  # that are ordered and thinned at a time, so that they stay in the cache
 
 
 def row_cap(features: int) -> int:
@@ -50,12 +53,12 @@ class SeriesBuilder:
         self._result = empty_columns(kept, features)
         self._exact = [(np.zeros(0, np.int64), np.zeros((0, len(Trends._fields), features)))]
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: Rows, is_last: bool = False) -> None:
         rows = rows if self._features else replace(rows, x=rows.x[:, :0])
         with self._lock:
             self._waiting.append(rows)
             self._room -= len(rows.cell)
-            if self._room > 0 or not self.wants_rows_by_bag:
+            if self._room > 0 or is_last or not self.wants_rows_by_bag:
                 return
             batch, self._waiting, self._room = self._waiting, [], self._batch
         rows = Rows.joined(batch)
@@ -96,7 +99,19 @@ class SeriesBuilder:
         """The wanted rows are all that their bags have."""
         assert rows.time is not None
         bag = np.where(wanted & np.isfinite(rows.time), self._bag[rows.cell], -1)
-        rows, bags, starts = in_order(replace(rows, cell=self._place[rows.cell]), bag, len(self._sizes))
+        order, bags, starts = by_bag(bag, len(self._sizes))
+        rows = Rows(self._place[rows.cell], np.ascontiguousarray(rows.x), rows.weight, rows.time)
+        step = PART_VALUES // (self._features + 3)
+        cuts = np.unique(np.searchsorted(starts, [*range(starts[0], starts[-1], step), starts[-1]]))
+        parallel_map(
+            lambda part: self._keep(
+                bags[part[0] : part[1]], *in_order(rows, order, starts[part[0] : part[1] + 1])
+            ),
+            pairwise(cuts),
+            worthwhile=wanted is True,  # or else the query's other threads are at work
+        )
+
+    def _keep(self, bags: Array, rows: Rows, starts: Array) -> None:
         time, sizes, cap = rows.time, np.diff(starts), row_cap(self._features)
         assert time is not None
         self._end[bags] = np.where(np.isnan(self._end[bags]), time[starts[1:] - 1], self._end[bags])
@@ -105,17 +120,12 @@ class SeriesBuilder:
         self._span[bags] = 0 - time[starts[:-1]]
         if (long := sizes > cap).any():
             self._exact.append((bags[long], trends_of(starts, time, rows.x, rows.weight)[long]))
-            rows = thinned(rows, starts, cap)
-            rows, _, starts = in_order(rows, self._bag[rows.cell], len(self._sizes))
+            rows, starts = thinned(rows, starts, cap)
         self._used[bags] = np.diff(starts)
-        assert rows.time is not None
-        made = rows.cell, rows.x, rows.weight, rows.time
-        if wanted is True and self._used.sum() == len(rows.cell):  # all came at once, and need no moving
-            self._result, self._first = made, np.cumsum(self._used) - self._used
-            return
         places = self._places(bags, starts)
-        for column, values in zip(self._result, made):
-            column[places] = values
+        has_no_gaps = places[-1] - places[0] + 1 == len(places)
+        for column, values in zip(self._result, (rows.cell, rows.x, rows.weight, rows.time)):
+            column[slice(places[0], places[-1] + 1) if has_no_gaps else places] = values
 
     def _places(self, bags: Array, starts: Array) -> Array:
         """Where in the result these bags' rows go."""
@@ -125,8 +135,7 @@ class SeriesBuilder:
 def series_of(data: Data, rows: Rows, as_of: Array | None = None, per_unit: float = 1) -> Series:
     """Of rows that are in memory."""
     builder = SeriesBuilder(data, rows.x.shape[1], as_of, per_unit)
-    builder.wants_rows_by_bag = False
-    builder.add(rows)
+    builder.add(rows, is_last=True)
     return builder.finish()
 
 

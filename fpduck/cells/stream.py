@@ -21,8 +21,8 @@ MAX_FILLING = 4  # batches; more threads than that wait, since the interpreter w
 
 
 class _Batch:
-    def __init__(self, features: int, extras: Collection[str]) -> None:
-        rows = BATCH_VALUES // max(features, 8)
+    def __init__(self, features: int, extras: Collection[str], rows: int = 0) -> None:
+        rows = rows or BATCH_VALUES // max(features, 8)
         self.slot, self.x = np.empty(rows, np.int64), np.empty((rows, features))
         self.extra = {name: np.empty(rows) for name in extras}
         self.used = 0
@@ -61,6 +61,8 @@ class Collector:
     ) -> None:
         self.ranges = {name: np.zeros((2, 0)) for name in ranged}  # of these extras: each slot's low and high
         self.kept_extra: dict[str, Array] = {}  # of the rows that `rows` returned
+        self.held_slots: int | None = None  # how many slots there were when the room to hold rows ran out
+        self._held: _Batch | None = None
         self._layout, self._survey, self._numbering = layout, survey, Numbering()
         self._cells = Accumulator(layout.features) if "cells" in needs else None
         self._keeps_rows = bool(set(needs) - {"cells"})
@@ -71,16 +73,37 @@ class Collector:
         self._batch_count = 0
         self._room, self._counting, self._adding = Semaphore(MAX_FILLING), Lock(), Lock()
 
-    def add(self, chunk: pa.StructArray, extra: dict[str, Array], tell_slots: bool = False) -> Array | None:
-        """Returns any new slots, at their first rows. Other rows get -1, or with `tell_slots` -2 - slot."""
+    def hold(self, size: int) -> None:
+        """Keeps a copy of the first rows, as many as fit in that many bytes, for `held`."""
+        features, extras = self._layout.features, self._layout.extras
+        self._held = _Batch(features, extras, 1 + size // (8 * (1 + features + len(extras))))
+
+    def held(self) -> tuple[Array, Array, dict[str, Array]]:
+        """Those rows' slots, features and extras."""
+        held, self._held = self._held, None
+        assert held is not None
+        return *held.filled()[:2], {name: values[: held.used] for name, values in held.extra.items()}
+
+    def add(
+        self, chunk: pa.StructArray, extra: dict[str, Array], is_wanted_again: bool = False
+    ) -> Array | None:
+        """Returns any new slots, at their first rows.
+
+        Other rows get -1, or -2 - slot if they are wanted again and there is no room to hold them.
+        """
         rows = len(chunk)
         with self._room:
             batch = self._batch_for(rows)
             place = slice(batch.used, batch.used + rows)
             hashes = self._layout.read(chunk, batch.x[place])
             with self._counting:
-                new = self._numbering.number(hashes, batch.slot[place], tell_slots)
+                copy = self._room_to_hold(rows) if is_wanted_again else None
+                new = self._numbering.number(hashes, batch.slot[place], is_wanted_again and copy is None)
                 self._rows += rows
+            if copy is not None and (held := self._held) is not None:
+                held.slot[copy], held.x[copy] = batch.slot[place], batch.x[place]
+                for name, values in extra.items():
+                    held.extra[name][copy] = values
             batch.advance(rows, extra)
             self._batches.append(batch)
         return new
@@ -128,6 +151,15 @@ class Collector:
             rows, extra = rows.take(used), {name: values[used] for name, values in extra.items()}
         self.kept_extra = extra
         return rows
+
+    def _room_to_hold(self, rows: int) -> slice | None:
+        held = self._held
+        if self.held_slots is None and held is not None and held.used + rows <= len(held.slot):
+            held.used += rows
+            return slice(held.used - rows, held.used)
+        if self.held_slots is None:
+            self.held_slots = self._numbering.count
+        return None
 
     def _by_slot(self, slot: Array, values: Array) -> Array:
         found = np.full(len(self._sizes), -1)

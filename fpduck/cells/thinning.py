@@ -9,18 +9,18 @@ from numba import njit
 
 from fpduck.cells.data import Rows
 from fpduck.cells.kernels import inlined
-from fpduck.cells.ordering import Columns, empty_columns
+from fpduck.cells.ordering import Columns, empty_columns, in_order
 from fpduck.core.arrays import Array
 
 FEWEST_STRETCHES = 32  # that still show a shape. Where these hold too many cells, the cells take turns.
 
 
-def thinned(rows: Rows, starts: Array, cap: int) -> Rows:
-    """At most `cap` rows of each bag, given in order of time. Those of a stretch come in no order."""
+def thinned(rows: Rows, starts: Array, cap: int) -> tuple[Rows, Array]:
+    """At most `cap` rows of each bag, in order as the given ones are, and where each bag now begins."""
     assert rows.time is not None
     made = empty_columns(np.minimum(np.diff(starts), cap).sum(), rows.x.shape[1])
-    count = _thin(starts, cap, min(cap, FEWEST_STRETCHES), (rows.cell, rows.x, rows.weight, rows.time), made)
-    return Rows(*(column[:count] for column in made))
+    starts = _thin(starts, cap, min(cap, FEWEST_STRETCHES), (rows.cell, rows.x, rows.weight, rows.time), made)
+    return in_order(Rows(*made), np.arange(starts[-1], dtype=np.int32), starts)
 
 
 @inlined
@@ -48,13 +48,13 @@ def _mark(cell: Array, begin: int, end: int, first: int, seen: Array, mark: int)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _thin(starts: Array, cap: int, fewest: int, given: Columns, made: Columns) -> int:
-    """Returns how many rows it has made."""
+def _thin(starts: Array, cap: int, fewest: int, given: Columns, made: Columns) -> Array:
+    """Returns where each bag begins among the rows that it has made."""
     (cell, x, weight, time), (new_cell, new_x, new_weight, new_time) = given, made
-    d, out = x.shape[1], 0
+    d, out, new_starts = x.shape[1], 0, starts.copy()
     cuts, sums, counts = np.empty(cap + 1, np.int64), np.empty((cap, d + 1)), np.empty((cap, d))
     for b in range(len(starts) - 1):
-        begin, end = starts[b], starts[b + 1]
+        begin, end, new_starts[b] = starts[b], starts[b + 1], out
         if end - begin <= cap:
             for r in range(begin, end):
                 new_cell[out], new_weight[out], new_time[out] = cell[r], weight[r], time[r]
@@ -115,4 +115,5 @@ def _thin(starts: Array, cap: int, fewest: int, given: Columns, made: Columns) -
                 for j in range(d):
                     new_x[out, j] += sums[i, j] / counts[i, j]
                 out += 1
-    return out
+    new_starts[-1] = out
+    return new_starts

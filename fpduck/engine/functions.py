@@ -151,7 +151,7 @@ def create_functions(cursor: duckdb.DuckDBPyConnection) -> None:
     scalar("__fp_plan", plan, ["BIGINT"])
     scalar("__fp_home", unmarked, [])
     scalar("__fp_outline", unmarked, [])
-    arrow("__fp_open", running.open_run, ["BIGINT"], "BIGINT")
+    arrow("__fp_open", running.open_run, ["BIGINT", "DOUBLE"], "BIGINT")
     arrow("__fp_feed", running.feed, None, "BIGINT")
     arrow("__fp_finish", running.finish, None, "BIGINT")
     arrow("__fp_poll", running.poll, ["BIGINT"], "BOOLEAN")

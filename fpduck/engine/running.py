@@ -44,13 +44,14 @@ class Run:
             self.job.abandon()
 
 
-def open_run(tokens: pa.ChunkedArray) -> pa.Array:
+def open_run(tokens: pa.ChunkedArray, memory_limit: pa.ChunkedArray) -> pa.Array:
     """From a plan's token to that of a new run."""
     from fpduck.schema.intake import Intake
 
     session, plan = _held(tokens)
     try:
-        return to_arrow(np.full(len(tokens), session.hold(Run(plan, Intake(plan.scan)))))
+        intake = Intake(plan.scan, memory_limit=memory_limit[0].as_py())
+        return to_arrow(np.full(len(tokens), session.hold(Run(plan, intake))))
     except (Error, MemoryError) as error:
         session.refuse(error)
         return pa.nulls(len(tokens), pa.int64())

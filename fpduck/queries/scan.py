@@ -3,8 +3,8 @@
 Python takes the rows in as they stream by, and tells which are the first with their keys. The query
 keeps those alone, so it needs no GROUP BY, and the result can have the keys in their own types.
 
-With a time it keeps all rows, in DuckDB's buffers, which spill to disk. Once Python knows their cells, it
-gets them again, sorted by bag if it could not hold them all. The source itself is read only once.
+With a time it also keeps the rows that Python has no room for, in DuckDB's buffers, which spill to disk.
+Once Python knows their cells, it gets them again, sorted by bag. The source itself is read only once.
 """
 
 from collections.abc import Sequence
@@ -133,7 +133,8 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
     texts = {f"k{at}": as_text(f"k{at}", scan.type_of(name)) for at, name in enumerate(names)}
     listed = f"list({_struct({'entry': 'entry', **texts})})"
     fed = f"SELECT {_feed('__fp_run.id', row_sql(scan))} AS entry{keys}"
-    opened = "coalesce(__fp_open(plan), error(__fp_refusal(plan)))"
+    limit = "coalesce(try(parse_formatted_bytes(current_setting('memory_limit'))::DOUBLE), 'inf')"
+    opened = f"coalesce(__fp_open(plan, {limit}), error(__fp_refusal(plan)))"
     steps = {"__fp_run": f"SELECT {opened} AS id FROM {unfolded(token)} AS __fp_token(plan)"}
     if not scan.reads_twice:
         return steps | {
@@ -143,8 +144,7 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
         }
     numbers = {"bag": _hash(scan, scan.roles.bag), **_numbers(scan)}
     first_keys = "".join(f", CASE WHEN entry >= 0 THEN {name} END AS {name}" for name in texts)
-    slot = "(CASE WHEN entry >= 0 THEN entry ELSE -2 - entry END)::UBIGINT"
-    again = _struct({"hash": slot, **{name: name for name in numbers if name != "bag"}})
+    again = _struct({"entry": "entry", **{name: name for name in numbers if name != "bag"}})
     kept = f"SELECT entry, {', '.join(numbers)} FROM __fp_rows WHERE (SELECT wanted FROM __fp_keyed) ="
     return steps | {
         "__fp_rows": f"""

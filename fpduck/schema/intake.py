@@ -1,7 +1,7 @@
 """Reads one source: checks the rows as they come, and hands them to the collector.
 
-With a time, the query keeps the rows and hands them over again once their cells are known. Each bag can
-then be put in order as soon as it is whole.
+With a time, the rows are needed again once their cells are known. The first ones are held here. The query
+keeps the rest and hands them over by bag, so that each bag can be put in order as soon as it is whole.
 """
 
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ from fpduck.cells.survey import Survey
 from fpduck.core import progress
 from fpduck.core.arrays import Array, to_arrow, to_numpy
 from fpduck.core.errors import InputError
+from fpduck.core.limits import memory
 from fpduck.schema import inference, numbers, times
 from fpduck.schema.kinds import kind
 from fpduck.schema.reading import Keys, Reading, assemble, key_columns, series_builder, surveyed
@@ -26,6 +27,8 @@ from fpduck.schema.roles import Scan
 
 # What `feed` tells the query, once the keys are in, about the rows that it has kept.
 NOT_WANTED, IN_ANY_ORDER, BY_BAG = range(3)
+# Rows that are held here spare DuckDB's sort. They take at most this, and this share of the memory allowed.
+HELD_BYTES, HELD_SHARE = 2**29, 1 / 16
 
 
 def extra_fields(scan: Scan) -> list[str]:
@@ -36,7 +39,8 @@ def extra_fields(scan: Scan) -> list[str]:
 
 
 class Intake:
-    def __init__(self, scan: Scan, survey: Survey | None = None) -> None:
+    def __init__(self, scan: Scan, survey: Survey | None = None, memory_limit: float = np.inf) -> None:
+        """`memory_limit` is DuckDB's, in bytes."""
         self.scan, self.survey = scan, survey or numbers.survey_for(scan)
         self.dropped: tuple[str, ...] = ()
         self._sample: list[pa.StructArray] | None = [] if scan.sampled_text else None
@@ -46,9 +50,11 @@ class Intake:
         self._has_dates = False
         self._progress = progress.bar("reading", unit="rows")
         self._layout = Layout(1 + len(scan.sampled_text), len(scan.features), self._extra)
-        self._layout_again = Layout(0, len(scan.features), self._extra)
+        self._layout_again = Layout(0, len(scan.features), self._extra, signed=True)
         ranged = () if scan.roles.time else tuple(self._times.values())
         self.collector = Collector(self._layout, scan.needs, self.survey, ranged)
+        if scan.reads_twice:
+            self.collector.hold(int(min(HELD_BYTES, HELD_SHARE * min(memory(), memory_limit))))
         self._reading: Reading | None = None
         self._series: SeriesBuilder | None = None
 
@@ -72,7 +78,7 @@ class Intake:
         if self._sample is not None:
             self._take_sample(chunk)
         self._progress.update(len(chunk))
-        return self.collector.add(chunk, extra, tell_slots=self.scan.reads_twice and bool(self._times))
+        return self.collector.add(chunk, extra, is_wanted_again=self.scan.reads_twice and bool(self._times))
 
     def finish(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
         """Given each slot's keys as text."""
@@ -83,17 +89,30 @@ class Intake:
     def _take_keys(self, keys: pa.StructArray) -> Array:
         texts = {name: to_arrow(keys.field(f"k{at}")) for at, name in enumerate(key_columns(self.scan.roles))}
         self._reading = self._assembled(to_numpy(keys.field("entry")), texts)
-        order = NOT_WANTED if not self._series else BY_BAG if self._series.wants_rows_by_bag else IN_ANY_ORDER
-        return np.array([order])
+        held, is_all = self.collector.held(), self.collector.held_slots is None
+        if self._series is None:
+            return np.array([NOT_WANTED])
+        self._series.add(self._timed_rows(*held), is_last=is_all)
+        return np.array(
+            [NOT_WANTED if is_all else BY_BAG if self._series.wants_rows_by_bag else IN_ANY_ORDER]
+        )
 
     def _take_again(self, chunk: pa.StructArray, extra: dict[str, Array]) -> None:
-        assert self._series is not None
+        """Each row comes with what `feed` said of it. The first rows of early slots were also held."""
+        assert self._series is not None and self.collector.held_slots is not None
         x = np.empty((len(chunk), len(self.scan.features)))
-        cell = self._cell_of_slot[self._layout_again.read(chunk, x).view(np.int64)]
-        weight = extra["weight"].copy() if "weight" in extra else np.ones(len(x))
+        entry = self._layout_again.read(chunk, x).view(np.int64)
+        is_new = (entry < 0) | (entry >= self.collector.held_slots)
+        extra = {name: values.copy() for name, values in extra.items()}
+        self._series.add(self._timed_rows(np.where(entry < 0, -2 - entry, entry), x, extra, is_new))
+
+    def _timed_rows(
+        self, slot: Array, x: Array, extra: dict[str, Array], wanted: Array | bool = True
+    ) -> Rows:
+        cell, weight = self._cell_of_slot[slot], extra["weight"] if "weight" in extra else np.ones(len(x))
         x = x if len(self._features) == x.shape[1] else x.take(self._features, axis=1)
-        rows, used = Rows(cell, x, weight, extra[self._time].copy()), (cell >= 0) & (weight > 0)
-        self._series.add(rows if used.all() else rows.take(np.flatnonzero(used)))
+        rows, used = Rows(cell, x, weight, extra[self._time]), wanted & (cell >= 0) & (weight > 0)
+        return rows if used.all() else rows.take(np.flatnonzero(used))
 
     def _assembled(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
         scan, rows = self.scan, self.collector.close()
@@ -113,7 +132,7 @@ class Intake:
             self._cell_of_slot[slot] = reading.cell
             return reading
         timed = replace(data.rows, time=self.collector.kept_extra.get(self._time, np.zeros(0)))
-        self._series.add(timed)
+        self._series.add(timed, is_last=True)
         return replace(reading, data=replace(data, rows=timed))
 
     def _rule_out_times(self, extra: dict[str, Array]) -> None:

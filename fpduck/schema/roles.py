@@ -101,7 +101,7 @@ class Scan:
 
     @property
     def reads_twice(self) -> bool:
-        """Whether the query keeps the rows for `Data.series`, since Python does not."""
+        """Whether the rows are needed again for `Data.series`, though the method does not keep them."""
         return bool(self.times) and self.needs == ("cells",)
 
     def untimed(self) -> "Scan":

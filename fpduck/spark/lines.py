@@ -106,7 +106,7 @@ class Received:
             return reading
         used = np.flatnonzero(reading.cell >= 0)
         builder = series_builder(self.scan, reading, keys.texts, bool(self._values[0][:, 2].any()))
-        builder.add(reading.data.rows or self._rows(used, reading.cell[used]))
+        builder.add(reading.data.rows or self._rows(used, reading.cell[used]), is_last=True)
         return replace(reading, data=replace(reading.data, series=builder.finish()))
 
     def merged(self) -> pa.Table:
