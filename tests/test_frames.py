@@ -27,7 +27,7 @@ def test_periods_are_dates_and_intervals_are_levels(con):
     rows = TRAIN.assign(month=month, band=pd.cut(READINGS, 2), rare=pd.arrays.SparseArray(READINGS))
     for summary in (fit(con, rows, **INFER), estimated(rows)):
         assert (summary["factors"], summary["features"]) == ("machine, shift, band", "speed, waste, rare")
-        assert "month" in summary["ignored"]
+        assert summary["time"] == "month"
     assert set(column(predict(con, rows), "known_share")) == {1}
     assert rows["month"].dtype == month.dtype
 
