@@ -72,8 +72,8 @@ def feed(tokens: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
     return to_arrow(np.full(len(rows), -1) if slots is None else slots)
 
 
-def finish(tokens: pa.ChunkedArray, cells: pa.ChunkedArray) -> pa.Array:
-    """Gets the keys of the rows that were fed, starts the call's work, and returns the run's token."""
+def finish(tokens: pa.ChunkedArray, _counts: pa.ChunkedArray) -> pa.Array:
+    """Once all is fed, starts the call's work, and returns the run's token."""
     session, run = _held(tokens)
     if isinstance(run, Plan):  # one that reads no source is not opened
         run = Run(run, job=Job(partial(_all_at_once, run)))
@@ -82,7 +82,7 @@ def finish(tokens: pa.ChunkedArray, cells: pa.ChunkedArray) -> pa.Array:
     try:
         if intake is None or len(tokens) > 1:
             raise InputError(_ANEW_FOR_EACH_ROW)
-        reading, run.bag_of_entry = _reading(run.plan, intake, cells.chunk(0).flatten())
+        reading, run.bag_of_entry = _reading(intake)
         run.job = Job(partial(_on_demand if run.plan.by_bag else _all_at_once, run.plan, reading))
     except (Error, MemoryError) as error:
         session.refuse(error)
@@ -128,12 +128,8 @@ def _held(tokens: pa.ChunkedArray) -> tuple[sessions.Session, Any]:
     return session, session.held[token]
 
 
-def _reading(plan: Any, intake: "Intake", cells: pa.StructArray) -> tuple["Reading", Array]:
-    from fpduck.schema.reading import key_columns
-
-    texts = {name: to_arrow(cells.field(f"k{at}")) for at, name in enumerate(key_columns(plan.scan.roles))}
-    entries = to_numpy(cells.field("entry"))
-    reading = intake.finish(entries, texts)
+def _reading(intake: "Intake") -> tuple["Reading", Array]:
+    reading, entries = intake.finish(), intake.slots
     bag_of_entry = np.full(entries.max(initial=-1) + 2, NO_BAG)  # the last place is that of the entry -1
     bag_of_entry[entries[reading.entry]] = np.arange(len(reading.entry))
     return reading, bag_of_entry

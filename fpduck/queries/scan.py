@@ -131,16 +131,19 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
     names = key_columns(scan.roles)
     keys = "".join(f", {_key(scan, name)} AS k{at}" for at, name in enumerate(names))
     texts = {f"k{at}": as_text(f"k{at}", scan.type_of(name)) for at, name in enumerate(names)}
-    listed = f"list({_struct({'entry': 'entry', **texts})})"
     fed = f"SELECT {_feed('__fp_run.id', row_sql(scan))} AS entry{keys}"
     limit = "coalesce(try(parse_formatted_bytes(current_setting('memory_limit'))::DOUBLE), 'inf')"
     opened = f"coalesce(__fp_open(plan, {limit}), error(__fp_refusal(plan)))"
     steps = {"__fp_run": f"SELECT {opened} AS id FROM {unfolded(token)} AS __fp_token(plan)"}
+    # Chunk by chunk: to gather the keys in one list would take as long as the pass, where cells are small.
+    told = f"""
+        SELECT count(taken) AS told FROM (
+            SELECT {_feed("id", _struct({"slot": "entry", **texts}))} AS taken FROM __fp_cells, __fp_run)"""
     if not scan.reads_twice:
         return steps | {
             "__fp_cells": f"FROM ({fed} FROM {source} AS __fp_source, __fp_run) WHERE entry >= 0",
-            "__fp_answer": f"""
-                SELECT __fp_finish((SELECT id FROM __fp_run), {listed}) AS answer FROM __fp_cells""",
+            "__fp_keys": told,
+            "__fp_answer": "SELECT __fp_finish(id, [told]) AS answer FROM __fp_run, __fp_keys",
         }
     numbers = {"bag": _hash(scan, scan.roles.bag), **_numbers(scan)}
     first_keys = "".join(f", CASE WHEN entry >= 0 THEN {name} END AS {name}" for name in texts)
@@ -153,14 +156,12 @@ def scan_steps(token: int, scan: Scan, source: str) -> dict[str, str]:
                   FROM {source} AS __fp_source, __fp_run)
             WHERE entry <> -1""",
         "__fp_cells": f"SELECT {', '.join(['entry', *texts])} FROM __fp_rows WHERE entry >= 0",
-        "__fp_keys": f"SELECT (SELECT id FROM __fp_run) AS id, {listed} AS keys FROM __fp_cells",
-        "__fp_keyed": f"SELECT {_feed('id', _struct({'keys': 'keys'}))} AS wanted FROM __fp_keys",
+        "__fp_keys": told,
+        "__fp_keyed": f"SELECT {_feed('id', _struct({'keys': 'told'}))} AS wanted FROM __fp_run, __fp_keys",
         "__fp_fed": f"""
             SELECT count(taken) AS fed FROM (
                 SELECT {_feed("id", again)} AS taken
                 FROM ({kept} {IN_ANY_ORDER} UNION ALL ({kept} {BY_BAG} ORDER BY bag)), __fp_run)""",
-        # The id is made to depend on the last two steps, so that they are run, and run first.
-        "__fp_answer": """
-            SELECT __fp_finish(CASE WHEN fed + wanted >= 0 THEN id END, keys) AS answer
-            FROM __fp_keys, __fp_keyed, __fp_fed""",
+        # The counts are passed only so that their steps are run, and run first.
+        "__fp_answer": "SELECT __fp_finish(id, [wanted, fed]) AS answer FROM __fp_run, __fp_keyed, __fp_fed",
     }

@@ -4,7 +4,6 @@ With a time, the rows are needed again once their cells are known. The first one
 keeps the rest and hands them over by bag, so that each bag can be put in order as soon as it is whole.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from threading import Lock
 
@@ -45,6 +44,8 @@ class Intake:
         self.dropped: tuple[str, ...] = ()
         self._sample: list[pa.StructArray] | None = [] if scan.sampled_text else None
         self._sampling = Lock()
+        self._keys: list[pa.StructArray] = []
+        self.slots: Array = np.zeros(0, np.int64)  # of each entry in the reading's keys
         self._extra = extra_fields(scan)
         self._times = {name: f"time{at}" for at, name in enumerate(scan.times)}  # those that may still be
         self._has_dates = False
@@ -59,13 +60,17 @@ class Intake:
         self._series: SeriesBuilder | None = None
 
     def feed(self, chunk: pa.StructArray) -> Array | None:
-        """Takes what `queries.scan` makes: rows; and if it keeps them, then their keys, and the rows again.
+        """Takes what `queries.scan` makes: rows, and each slot's keys. With a time, it then takes word that
+        the keys are all in, and the rows that the query has kept. The first field's name tells which.
 
         A row that is the first with its keys gets their slot. Another gets -2 - slot if the query is to
         keep it, or else -1. None is -1 for all.
         """
-        if chunk.type[0].name == "keys":
-            return self._take_keys(to_arrow(chunk.field(0)).flatten())
+        if (what := chunk.type[0].name) == "slot":
+            self._keys.append(chunk)
+            return None
+        if what == "keys":
+            return self._start_series()
         extra = {name: to_numpy(chunk.field(name)) for name in self._extra}
         if self._reading is not None:
             self._take_again(chunk, extra)
@@ -80,15 +85,13 @@ class Intake:
         self._progress.update(len(chunk))
         return self.collector.add(chunk, extra, is_wanted_again=self.scan.reads_twice and bool(self._times))
 
-    def finish(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
-        """Given each slot's keys as text."""
-        reading = self._reading or self._assembled(slot, texts)
+    def finish(self) -> Reading:
+        reading = self._reading or self._assembled()
         series, self._series, self._reading = self._series, None, None
         return replace(reading, data=replace(reading.data, series=series.finish())) if series else reading
 
-    def _take_keys(self, keys: pa.StructArray) -> Array:
-        texts = {name: to_arrow(keys.field(f"k{at}")) for at, name in enumerate(key_columns(self.scan.roles))}
-        self._reading = self._assembled(to_numpy(keys.field("entry")), texts)
+    def _start_series(self) -> Array:
+        self._reading = self._assembled()
         held, is_all = self.collector.held(), self.collector.held_slots is None
         if self._series is None:
             return np.array([NOT_WANTED])
@@ -114,11 +117,11 @@ class Intake:
         rows, used = Rows(cell, x, weight, extra[self._time]), wanted & (cell >= 0) & (weight > 0)
         return rows if used.all() else rows.take(np.flatnonzero(used))
 
-    def _assembled(self, slot: Array, texts: Mapping[str, pa.Array]) -> Reading:
+    def _assembled(self) -> Reading:
         scan, rows = self.scan, self.collector.close()
         self._progress.close()
-        keys = Keys(texts, slot, rows[slot])
-        reading = assemble(scan, keys, self.collector, self.dropped)
+        slot, texts = self._told_keys()
+        reading = assemble(scan, Keys(texts, slot, rows[slot]), self.collector, self.dropped)
         if self._times and not scan.roles.time:
             reading = self._with_inferred_time(reading, slot)
         reading = surveyed(scan, reading, self.survey)
@@ -134,6 +137,15 @@ class Intake:
         timed = replace(data.rows, time=self.collector.kept_extra.get(self._time, np.zeros(0)))
         self._series.add(timed, is_last=True)
         return replace(reading, data=replace(data, rows=timed))
+
+    def _told_keys(self) -> tuple[Array, dict[str, pa.Array]]:
+        """The slots, and each one's keys as text."""
+        chunks, self._keys, names = self._keys, [], key_columns(self.scan.roles)
+        if not chunks:
+            return self.slots, dict.fromkeys(names, pa.nulls(0, pa.string()))
+        slot, *texts = map(to_arrow, pa.concat_arrays(chunks).flatten())
+        self.slots = to_numpy(slot)
+        return self.slots, dict(zip(names, texts))
 
     def _rule_out_times(self, extra: dict[str, Array]) -> None:
         """So that a feature such as `cycle_time` does not make the query keep all rows."""
