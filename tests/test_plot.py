@@ -27,6 +27,7 @@ from tests.plants import ROLES, fit, plants, refused, rows_of
 ODD = {"A": r"$\nosuch$", "B": "_<b>x</b>", "C": r"5\$ or $"}
 FEATURES = ["speed", r"$\waste^$"]
 NAMES = {**ROLES, "features": FEATURES}
+NUMBER = {**NAMES, "label": None, "target": "rate", "time": "hour"}
 PLOTS = {
     "groups": lambda con: plot.groups(con, "t", features=FEATURES, label="segment", factors=ROLES["factors"]),
     "by": lambda con: plot.groups(con, "t", features=FEATURES, by="machine", label="segment", axes="pca"),
@@ -40,6 +41,13 @@ PLOTS = {
     "confusion": lambda con: plot.confusion(con, "m", "t"),
     "calibration": lambda con: plot.calibration(con, "m", "t"),
     "compare": lambda con: plot.compare(con, "t", **NAMES, methods=["evidence", "lda"], folds=2),
+    "reasons for a number": lambda con: plot.explanation(con, "rate", "t", "P003"),
+    "predictions": lambda con: plot.calibration(con, "rate", "t"),
+    "compare numbers": lambda con: plot.compare(con, "t", **NUMBER, methods=["evidence"], folds=2),
+    "bag in time": lambda con: plot.bag(con, "timed", "t", "P003"),
+    "reasons in time": lambda con: plot.explanation(con, "timed", "t", "P003"),
+    "confusion in time": lambda con: plot.confusion(con, "timed", "t"),
+    "calibration in time": lambda con: plot.calibration(con, "timed", "t"),
 }
 
 
@@ -47,9 +55,13 @@ PLOTS = {
 def con():
     frame = plants().replace({"segment": ODD}).rename(columns={"waste": FEATURES[1]})
     frame.loc[::50, "speed"] = np.nan
+    frame["rate"] = 10 + frame.index // 24 % 3 + frame.index // 24 / 100
+    frame["trend"] = np.sin(frame.index) + np.where(frame.index // 24 % 3, 1, -1) * (frame.hour - 11.5)
     with fpduck.connect() as connection:
         connection.from_df(frame).create("t")
         fit(connection, "t", features=FEATURES)
+        fit(connection, "t", model="rate", **NUMBER)
+        fit(connection, "t", model="timed", features=["trend"], time="hour")
         yield connection
 
 
@@ -138,6 +150,23 @@ def test_the_bars_of_an_explanation_add_up_to_the_log_odds(con):
     assert sum(bar.get_width() for bar in PLOTS["explanation"](con).axes[0].patches) == pytest.approx(total)
 
 
+def test_the_bars_for_a_number_lead_from_the_baseline_to_the_prediction(con):
+    query = "SELECT sum(support) FROM fp_explain('rate', 't') WHERE plant = 'P003' AND reason <> 'baseline'"
+    bars = PLOTS["reasons for a number"](con).axes[0].patches
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(con.sql(query).fetchall()[0][0])
+
+
+def test_the_coverage_that_is_drawn_is_that_of_evaluate(con):
+    bars = PLOTS["predictions"](con).axes[2].patches
+    coverage = rows_of(fpduck.evaluate(con, "rate", "t"))[0]["coverage"]
+    assert np.mean([bar.get_height() for bar in bars]) == pytest.approx(coverage)
+
+
+def test_a_long_name_breaks_between_its_words():
+    assert style.plain("pressurized_chamber_pressure", 22, 2) == "pressurized_chamber_\npressure"
+    assert style.plain("w" * 40, 12, 2) == "wwwwwwww…www"
+
+
 def test_the_papers_rule_has_a_matrix_per_stage(con):
     fit(con, plants(), "paper", "staged")
     new = plants(seed=1)
@@ -193,6 +222,8 @@ def test_long_titles_are_told_apart():
 def test_refusals(con):
     refused(lambda: plot.bag(con, "m", "t", "nobody"), "no bag", "nobody")
     refused(lambda: plot.bag(con, "m", "nowhere", "P003"), "nowhere")
+    refused(lambda: plot.bag(con, "rate", "t", "P003"), "predicts a number", "plot.explanation")
+    refused(lambda: plot.confusion(con, "rate", "t"), "predicts a number", "plot.calibration")
     refused(lambda: plot.bag(con, "n", "t", "P003"), "no model")
     refused(lambda: plot.explanation(con, "m", "t", ("P003", 1)), "one value for each")
     refused(lambda: plot.groups(con, "t", features=FEATURES, axes="lad"), "Did you mean 'lda'")

@@ -10,6 +10,7 @@ from fpduck.schema.roles import assign
 
 tickets = count()
 receivers: dict[int, Callable[[Reading], None]] = {}
+planners: dict[int, Callable[[Request], Plan]] = {}
 
 
 def rows(request: Request) -> str:
@@ -20,6 +21,11 @@ def looking_ahead(request: Request) -> str:
     """fp_windows passes its last step through here, so that a fit on it learns of the horizon."""
     request.horizons.append(request.arguments["horizon"])
     return str(request.arguments["sql"])
+
+
+def planned(request: Request) -> Plan:
+    """For Python code that plans its own scan, as the report does."""
+    return planners[request.arguments["ticket"]](request)
 
 
 def data(request: Request) -> Plan:

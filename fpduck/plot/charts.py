@@ -89,6 +89,8 @@ def calibration(confidence: Array, right: Array) -> Figure:
 
 def compare(lines: Sequence[Line]) -> Figure:
     """Takes the lines of fp_compare."""
+    if "rmse" in lines[0]:
+        return _compare_errors(sorted(lines, key=lambda line: line["rmse"]))
     lines = sorted(lines, key=lambda line: -line["accuracy"])
     accuracy, majority = np.array([line["accuracy"] for line in lines]), lines[0]["majority_accuracy"]
     figure, ax = _bars([plain(line["method"]) for line in lines], accuracy, [BLUE] * len(lines))
@@ -104,10 +106,39 @@ def compare(lines: Sequence[Line]) -> Figure:
     return figure
 
 
+def _compare_errors(lines: Sequence[Line]) -> Figure:
+    rmse, baseline = np.array([line["rmse"] for line in lines]), lines[0]["baseline_rmse"]
+    figure, ax = _bars([plain(line["method"]) for line in lines], rmse, [BLUE] * len(lines))
+    ax.axvline(baseline, color=ORANGE, linestyle="--")
+    for at, line in enumerate(lines):
+        text = f"{style.number(line['rmse'])} in {line['seconds']:.1f} s"
+        ax.text(1.02, at, text, va="center", size=SMALL, transform=ax.get_yaxis_transform())
+    style.name_axes(ax, "root mean squared error on unseen bags", "")
+    style.legend(figure, [(f"the mean ({style.number(baseline)})", {"color": ORANGE, "linestyle": "--"})])
+    return figure
+
+
 def explanation(
     lines: Sequence[Line], prediction: Any, runner_up: Any, pair: Sequence[str] = (BLUE, ORANGE)
 ) -> Figure:
     """Takes one bag's lines of fp_explain. The bars add up to the same log-odds."""
+    figure, ax, total = _reasons(lines, pair)
+    style.name_axes(ax, f"weight of evidence (log-odds; {total:.2f} in all)", "")
+    sides = zip((f"→ for {prediction}", f"← for {runner_up}"), pair)
+    style.legend(figure, [(name, {"color": colour, "marker": "s"}) for name, colour in sides][::-1])
+    return figure
+
+
+def contributions(lines: Sequence[Line], target: str) -> Figure:
+    """Takes one bag's lines of fp_explain for a number. The bars lead from the baseline to the prediction."""
+    baseline = sum(line["support"] for line in lines if line["reason"] == "baseline")
+    figure, ax, total = _reasons([line for line in lines if line["reason"] != "baseline"], (BLUE, ORANGE))
+    start, end = style.number(baseline, 4), style.number(baseline + total, 4)
+    style.name_axes(ax, f"change in {plain(target)} (from {start} to {end} in all)", "")
+    return figure
+
+
+def _reasons(lines: Sequence[Line], pair: Sequence[str]) -> tuple[Figure, Axes, float]:
     supports = _summed(lines, ("feature", "reason", "levels"))
     sizes = sorted(map(abs, supports.values()), reverse=True)
     if sum(sizes[:MOST_REASONS]) < 0.6 * sum(sizes):  # spread over many groups, of which none is the story
@@ -119,10 +150,7 @@ def explanation(
     colours = [pair[0] if value > 0 else pair[1] for value in values]
     figure, ax = _bars(style.distinct([name for name, _ in ranked], 52, 2), values, colours)
     ax.axvline(0, color=MUTED, linewidth=0.8)
-    style.name_axes(ax, f"weight of evidence (log-odds; {values.sum():.2f} in all)", "")
-    sides = zip((f"→ for {prediction}", f"← for {runner_up}"), pair)
-    style.legend(figure, [(name, {"color": colour, "marker": "s"}) for name, colour in sides][::-1])
-    return figure
+    return figure, ax, float(values.sum())
 
 
 def _summed(lines: Sequence[Line], names: tuple[str, ...]) -> dict[str, float]:

@@ -12,7 +12,8 @@ from fpduck.api import Source
 from fpduck.cells.accumulate import moments_of
 from fpduck.cells.data import Data
 from fpduck.core.errors import InputError, ModelError
-from fpduck.plot import charts, clouds, style
+from fpduck.methods.out_of_fold import COVERAGE
+from fpduck.plot import charts, clouds, curves, style
 from fpduck.plot.clouds import Palette, Viewpoint
 from fpduck.plot.sources import lines_of, one_bag, open_model, spelt
 from fpduck.schema.levels import folded, sort_key
@@ -31,7 +32,7 @@ def bag(
 ) -> Figure:
     """One bag over each class's fingerprint, in its `most` largest groups. `axes` is as for `groups`."""
     stored = open_model(con, model, version)
-    stored.require_label("scores")
+    _require_classes(stored, "bag", instead="explanation")
     if not stored.method.keeps_data:
         raise stored.cannot("fingerprints")
     roles, words = stored.roles, stored.vocabulary
@@ -59,19 +60,23 @@ def bag(
 def explanation(
     con: Connection, model: str, source: Source, key: Any, *, version: int | None = None
 ) -> Figure:
-    """One bag's strongest reasons, for the prediction and for the runner-up."""
+    """One bag's strongest reasons: for the prediction and for the runner-up, or for a number."""
     stored = open_model(con, model, version)
     with one_bag(con, stored, source, key) as rows:
         reasons = lines_of(api.explain(con, model, rows, version=stored.version))
-        ranked = lines_of(api.scores(con, model, rows, version=stored.version).order("rank"))
         (verdict,) = lines_of(api.predict(con, model, rows, version=stored.version))
-    figure = charts.explanation(reasons, ranked[0]["class"], ranked[1]["class"])
+        if stored.roles.target:
+            figure = charts.contributions(reasons, stored.roles.target)
+        else:
+            ranked = lines_of(api.scores(con, model, rows, version=stored.version).order("rank"))
+            figure = charts.explanation(reasons, ranked[0]["class"], ranked[1]["class"])
     style.headline(figure, _verdict(stored, key, verdict))
     return figure
 
 
 def confusion(con: Connection, model: str, source: Source, *, version: int | None = None) -> Figure:
     """Bags by label and prediction; for the paper's rule, stage by stage as well."""
+    _require_classes(open_model(con, model, version), "confusion", instead="calibration")
     lines = _some(lines_of(api.confusion(con, model, source, version=version)))
     labels = [line["label"] for line in lines]
     named = {line["prediction"] for line in lines} - {None} | set(labels)
@@ -87,8 +92,17 @@ def confusion(con: Connection, model: str, source: Source, *, version: int | Non
 
 
 def calibration(con: Connection, model: str, source: Source, *, version: int | None = None) -> Figure:
-    """Whether verdicts given at 80% are right 80% of the time. Give labelled bags that it has not seen."""
+    """Whether verdicts given at 80% are right 80% of the time. Give labelled bags that it has not seen.
+
+    For a number: predicted against actual, the errors, and the coverage of the intervals.
+    """
     stored = open_model(con, model, version)
+    if target := stored.roles.target:
+        given = api.predict(con, model, source, keep=target, version=stored.version)
+        at = stored.roles.bag.index(target) if target in stored.roles.bag else len(stored.roles.bag)
+        rows = given.select(f"try_cast(#{at + 1} AS DOUBLE), prediction, low, high").fetchall()
+        known = _some([row for row in np.array(rows, float) if np.isfinite(row[:2]).all()])
+        return curves.predictions(np.array(known), target, COVERAGE)
     stored.require_label("evaluate")
     if "probabilities" not in stored.method.can:
         raise ModelError(
@@ -106,13 +120,22 @@ def calibration(con: Connection, model: str, source: Source, *, version: int | N
 
 
 def compare(con: Connection, source: Source, **arguments: Any) -> Figure:
-    """Methods' accuracy on the same folds. Takes the arguments of `fpduck.compare`."""
+    """Methods' accuracy, or error, on the same folds. Takes the arguments of `fpduck.compare`."""
     return charts.compare(lines_of(api.compare(con, source, **arguments)))
+
+
+def _require_classes(stored: Stored, picture: str, instead: str) -> None:
+    if stored.roles.target:
+        raise InputError(
+            f"the model '{stored.name}' predicts a number, and plot.{picture} draws classes. "
+            f"Use plot.{instead}."
+        )
+    stored.require_label("scores" if picture == "bag" else picture)
 
 
 def _some(lines: list[Any]) -> list[Any]:
     if not lines:
-        raise InputError("there is nothing to draw: no bag in the source has both a label and a verdict.")
+        raise InputError("there is nothing to draw: no bag in the source has both an outcome and a verdict.")
     return lines
 
 
@@ -120,6 +143,9 @@ def _verdict(stored: Stored, key: Any, line: dict[str, Any]) -> str:
     name = f"{', '.join(stored.roles.bag)} {key}"
     if line["prediction"] is None:
         return f"{name}: no verdict ({line['status'].replace('_', ' ')})"
+    if stored.roles.target:
+        value, low, high = (style.number(line[column], 4) for column in ("prediction", "low", "high"))
+        return f"{name}: {value} ({low} to {high})"
     return f"{name}: {line['prediction']}" + (
         "" if line["probability"] is None else f" ({style.percent(min(line['probability'], 0.999))})"
     )

@@ -1,8 +1,8 @@
 """How every picture looks. Each setting is made on the figure itself, so a user's own style is untouched."""
 
 import io
+import math
 import re
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -46,10 +46,14 @@ def canvas(
 def plain(value: Any, width: int = 28, lines: int = 1) -> str:
     """A user's text as matplotlib must get it: never as mathematics, and short enough for its place."""
     text = "".join(c if c.isprintable() else " " for c in ("NULL" if value is None else str(value)))
-    parts = textwrap.wrap(text, width, break_on_hyphens=False) if lines > 1 else []
-    parts = parts[: lines - 1] + [" ".join(parts[lines - 1 :])] * (len(parts) >= lines) or [text]
-    if len(last := parts[-1]) > width:  # names that begin alike often differ at the end
-        parts[-1] = f"{last[: width * 2 // 3]}…{last[width * 2 // 3 + 1 - width :]}"
+    parts = [""]
+    for word in re.findall(r"[^ _]+[ _]*|[ _]+", text):  # a line may end after a space or an underscore
+        if parts[-1] and len(parts) < lines and len((parts[-1] + word).rstrip()) > width:
+            parts.append("")
+        parts[-1] += word
+    # Names that begin alike often differ at the end.
+    head = width * 2 // 3
+    parts = [p if len(p) <= width else f"{p[:head]}…{p[head + 1 - width :]}" for p in map(str.rstrip, parts)]
     return "\n".join(parts).replace("$", r"\$")
 
 
@@ -79,6 +83,14 @@ def reading_order(names: Sequence[Any], codes: Iterable[int]) -> list[int]:
 def percent(share: float) -> str:
     """In whole points, but never rounded to none or all."""
     return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To that many significant digits, but never rounded to tens."""
+    if value == 0 or not 1e-6 <= abs(value) < 1e13:
+        return f"{value:z.{digits}g}"
+    text = f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def name_axes(ax: Axes, x: str, y: str, title: str = "") -> None:

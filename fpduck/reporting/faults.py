@@ -3,28 +3,24 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import rankdata
 
 from fpduck.cells.data import Data
 from fpduck.cells.merge import merge
 from fpduck.core.arrays import Array
 from fpduck.plot.style import percent
-from fpduck.reporting.ranks import within
-from fpduck.reporting.wording import bag_name, counted, listed, quoted
+from fpduck.reporting.wording import bag_name, counted, listed, quoted, sentence
 from fpduck.schema.reading import Reading
 from fpduck.stats.spread import correlation, covariances, wild
 
-SMALL_CLASS = 10
-RANKED_CELLS = 2000
+SMALL_CLASS = 10  # bags: a share of fewer is uncertain by 30 points
+RANKED_CELLS = 2000  # enough to tell a rank correlation of 0.99
 Fault = tuple[str, str]  # a heading, and a sentence or two
 
 
-def faults(reading: Reading, original: Array) -> list[Fault]:
+def faults(reading: Reading) -> list[Fault]:
     data, found = reading.data, [("On reading", sentence(note)) for note in reading.notes]
-    return [*found, *_of_features(data, original), *_of_factors(data), *_of_bags(data)]
-
-
-def sentence(note: str) -> str:
-    return f"{note[0].upper()}{note[1:]}."
+    return [*found, *_of_features(data), *_of_factors(data), *_of_bags(data)]
 
 
 def originals(data: Data) -> Array:
@@ -36,12 +32,13 @@ def originals(data: Data) -> Array:
     whole = correlation(covariances(merge(cells, np.zeros(len(cells), np.int64), 1))[0])
     # One wild row makes any two features correlate, but it does not put the cells in one order.
     means = cells.mean[:: len(cells) // RANKED_CELLS + 1]
-    places = np.nan_to_num(within(means, np.zeros(len(means), np.int64))[0])
+    ranks = rankdata(means, axis=0, nan_policy="omit")
+    places = np.nan_to_num(ranks - (np.sum(~np.isnan(means), axis=0) + 1) / 2)
     same = (np.abs(np.abs(whole) - 1) < 1e-5) & (np.abs(correlation(places.T @ places)) > 0.99)
     return (same | np.eye(len(same), dtype=bool)).argmax(axis=1)
 
 
-def _of_features(data: Data, original: Array) -> Iterator[Fault]:
+def _of_features(data: Data) -> Iterator[Fault]:
     cells, names = data.moments, np.array(data.vocabulary.features, object)
     assert cells is not None
     share = 1 - cells.measured.sum(axis=0) / cells.n.sum()
@@ -53,6 +50,7 @@ def _of_features(data: Data, original: Array) -> Iterator[Fault]:
         yield "Empty features", f"No row has a value for {quoted(list(names[empty]))}."
     if (flat := np.fmin.reduce(cells.low) == np.fmax.reduce(cells.high)).any():
         yield "Constant features", f"Every row has the same value for {quoted(list(names[flat]))}."
+    original = originals(data)
     if copies := [quoted(list(names[original == at]), 3) for at in np.flatnonzero(np.bincount(original) > 1)]:
         yield (
             "Repeated features",
@@ -88,7 +86,7 @@ def _of_factors(data: Data) -> Iterator[Fault]:
 
 
 def _of_bags(data: Data) -> Iterator[Fault]:
-    sizes = np.bincount(data.label)
+    sizes = np.bincount(data.label[data.label >= 0])
     if small := [name for name, size in zip(data.vocabulary.classes, sizes) if size < SMALL_CLASS]:
         yield (
             "Small classes",

@@ -4,9 +4,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fpduck.plot.style import percent
-from fpduck.reporting.contrasts import Trait
+from fpduck.plot.style import number
 from fpduck.schema.reading import SEPARATOR
+
+# The summaries of fp_effects and fp_anomalies. One that is not here is shown by its own name.
+SUMMARIES = {
+    "mean": "average",
+    "sd": "standard deviation",
+    "min": "lowest value",
+    "max": "highest value",
+    "measured_share": "share of rows with a value",
+    "first": "first value",
+    "last": "latest value",
+    "change": "change from first to latest",
+    "slope": "slope per {unit}",
+    "last_step": "latest step",
+    "mean_abs_step": "average step",
+    "autocorrelation": "correlation with its next value",
+    "time_since_min": "time since its lowest value",
+    "time_since_max": "time since its highest value",
+    "time_since_change": "time since it last changed",
+    "time_since_measured": "time since it was last read",
+    "share": "share of rows",
+    "rows": "number of rows",
+    "time_span": "time since the first row",
+    "wait": "time since the last row",
+}
+
+
+def summary_name(summary: str, time_unit: str) -> str:
+    if summary.startswith("correlation with "):  # the rest is a column's name
+        return summary
+    return SUMMARIES.get(summary, summary.replace("_", " ")).format(unit=time_unit)
+
+
+def sentence(note: str) -> str:
+    return f"{note[0].upper()}{note[1:]}."
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
@@ -27,49 +60,45 @@ def bag_name(key: str) -> str:
     return key.replace(SEPARATOR, ", ").replace("\x1e", "")
 
 
+def like(value: float, scale: float) -> str:
+    """To the place of the scale's second digit, so that 1,000.25 survives among values 0.1 apart."""
+    if not np.isfinite(value):
+        return "–"
+    decimals = 1 - int(np.floor(np.log10(abs(scale) or 1))) if np.isfinite(scale) else 2
+    rounded = round(float(value), max(decimals, 0))
+    return number(rounded, int(np.clip(np.log10(abs(rounded) or 1) + decimals + 2, 1, 15)))
+
+
 def apart(one: float, other: float) -> tuple[str, str]:
-    """Two numbers, with the digits that it takes to show their difference."""
-    larger, gap = max(abs(one), abs(other)), abs(one - other)
-    decimals = 1 - int(np.floor(np.log10(min(gap, larger) or 1)))
-    if decimals > 7 or larger >= 1e13:
-        digits = int(np.clip(np.log10(larger) + decimals + 1, 2, 15))
-        return f"{one:.{digits}g}", f"{other:.{digits}g}"
-    return f"{one:z,.{max(decimals, 0)}f}", f"{other:z,.{max(decimals, 0)}f}"
-
-
-def describe(trait: Trait) -> dict[str, str]:
-    """The column, what is said of it, and the figures behind that."""
-    measure, is_more = trait.measure, trait.own > trait.others
-    # Allowing for the groups can carry an average a little past its natural bounds.
-    low, high = {"spread": (0, np.inf), "link": (-1, 1), "gaps": (0, 1)}.get(
-        measure.aspect, (-np.inf, np.inf)
+    """Two numbers, each with two digits of its own and enough to show their difference."""
+    scales = (
+        min(abs(one - other) or abs(one), abs(value) + abs(one - other) / 100) for value in (one, other)
     )
-    own, others = np.clip([trait.own, trait.others], low, high)
-    figures = "{} against {}".format(*apart(own, others))
-    shares = "{}% against {}% of rows".format(*apart(100 * own, 100 * others))
-    if measure.aspect == "link":
-        says = (
-            "is less tied to"
-            if abs(own) < abs(others)
-            else "rises more with"
-            if own > 0
-            else "falls more against"
-        )
-        says, figures = f"{says} {measure.other}", f"correlation {figures}"
-    else:
-        level = "empty" if measure.other is None else f"“{measure.other}”"
-        more, less, figures = {
-            "level": ("is higher", "is lower", figures),
-            "spread": ("varies more", "varies less", f"standard deviation {figures}"),
-            "gaps": ("is missing more often", "is missing less often", shares),
-            "mix": (f"is more often {level}", f"is less often {level}", shares),
-            "size": ("Its bags have more rows", "Its bags have fewer rows", figures),
-        }[measure.aspect]
-        says = more if is_more else less
-    where = f" where {trait.levels}" if trait.levels else ""
-    return {"column": measure.column, "says": says + where, "figures": figures}
+    return like(one, next(scales)), like(other, next(scales))
+
+
+def amount(value: float) -> str:
+    return number(value) if np.isfinite(value) else "–"
+
+
+def rounded(value: float) -> str:
+    """For an estimate, which does not bear a third digit."""
+    return number(value, 2)
+
+
+def percent(share: float) -> str:
+    """In whole points, with more digits near none or all, which a rare class needs."""
+    if not np.isfinite(share):
+        return "–"
+    if 0 < share < 0.0995:
+        return f"{number(100 * share, 2)}%"
+    return f"{100 - float(number(100 - 100 * share, 1)):.10g}%" if 0.99 < share < 1 else f"{share:z.0%}"
 
 
 def chance(probability: float) -> str:
     """A model's probability is never a certainty, whatever it rounds to."""
-    return "" if np.isnan(probability) else percent(float(np.clip(probability, 0.001, 0.999)))
+    return "over 99%" if probability > 0.99 else "under 0.1%" if probability < 0.001 else percent(probability)
+
+
+def decimal(skill: float) -> str:
+    return f"{skill:z,.2f}" if np.isfinite(skill) else "–"
