@@ -86,6 +86,17 @@ def test_training_data_stays_out_even_through_a_view(live, snapshot):
             fpduck.publish(live, snapshot, include=name)
 
 
+def test_windows_of_raw_readings_stay_out_unless_included(live, snapshot):
+    live.execute("""
+        CREATE TABLE readings AS SELECT * EXCLUDE (segment), row_number() OVER () AS step FROM rows;
+        CREATE VIEW latest AS FROM fp_windows('readings', 'plant', 'step', lookback := 5, as_of := 'last');
+        CREATE VIEW risks AS FROM fp_predict('m', 'latest', keep := ['as_of'])""")
+    fpduck.publish(live, snapshot)
+    assert tables(snapshot) == {"now", "risks"} | OURS
+    fpduck.publish(live, snapshot, include="latest")
+    assert "latest" in tables(snapshot)
+
+
 def test_include(live, snapshot):
     fpduck.publish(live, snapshot, include=["MAIN.Rows"])
     assert read(snapshot, "SELECT count(*) FROM rows") == [(200,)]

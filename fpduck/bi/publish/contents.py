@@ -85,6 +85,8 @@ def _item(
         return held_back("reads a model's stored tables")
     if not asked and any(_could_train(model, columns) for model in models):
         return held_back("has a model's label and features, like training rows; include it by name")
+    if not asked and any(_holds_windows(model, columns) for model in models):
+        return held_back("holds windows of raw readings; include it by name")
     why = "included" if asked else "a view that needs fpduck" if needs_fpduck else "verdicts"
     return Item(relation.schema, relation.name, relation.query, why)
 
@@ -155,6 +157,12 @@ def _could_train(model: Stored, columns: set[str]) -> bool:
     roles = model.roles
     needed = [*(roles.features or roles.factors), *filter(None, [roles.label])]
     return {name.lower() for name in needed} <= columns
+
+
+def _holds_windows(model: Stored, columns: set[str]) -> bool:
+    """The windows that a model scores have no label, but are raw rows all the same."""
+    needed = [*(model.roles.features or model.roles.factors), "as_of"]
+    return "model_version" not in columns and {name.lower() for name in needed} <= columns
 
 
 def _shown(schema: str, name: str) -> str:
