@@ -12,9 +12,10 @@ from fpduck.learners.trees import Trees
 SETTINGS = {
     # Small trees on a third of the columns: there are few rows, and many columns say the same.
     "num_leaves": 12,
+    "extra_trees": True,  # random thresholds smooth the fit
     "feature_fraction": 0.3,
-    "min_data_in_leaf": 10,
-    "lambda_l2": 3.0,
+    "min_data_in_leaf": 8,
+    "lambda_l2": 5.0,
     "learning_rate": 0.1,
     "max_delta_step": 3.0,  # a pure leaf of a rare class would otherwise jump
     "max_bin": 48,

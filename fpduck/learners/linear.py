@@ -112,10 +112,10 @@ def fit_wide_ridge(
 
 
 def fit_kernel_ridge(
-    x: Array, outcome: Outcome, weight: Array, penalties: Sequence[float], landmarks: int
+    x: Array, outcome: Outcome, weight: Array, penalties: Sequence[float], landmarks: int, focus: float
 ) -> list[NystroemRidge]:
     """The rows come in a random order, and the first are the landmarks."""
-    scale, landmark = _ClassMoments(x, outcome).scale(weight, FOCUS) * WIDTH**0.5, x[:landmarks].copy()
+    scale, landmark = _ClassMoments(x, outcome).scale(weight, focus) * WIDTH**0.5, x[:landmarks].copy()
     kernel, count = _kernel(x, scale, landmark).astype(float), len(landmark)
     response = outcome.response - (outcome.value is None) * outcome.response.mean(axis=0)
     if count == len(kernel):

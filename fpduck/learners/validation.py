@@ -25,6 +25,8 @@ class Learner(Protocol):
 class Trial(NamedTuple):
     held_out: Array  # (rows, width)
     refit: Callable[[Array], Learner]  # on these rows, with the setting that did best
+    final: Callable[[], Learner]  # for new rows
+    of_folds: Sequence[Any] = ()  # the learners behind `held_out`
 
 
 def cross_fit(
@@ -41,11 +43,13 @@ def cross_fit(
     """
     held_out, folds = np.zeros((len(settings), len(fold), outcome.width)), np.unique(fold)
 
+    learners: dict[tuple[int, int], Learner] = {}
+
     def without(number: int) -> None:
         out = np.flatnonzero(fold == number)
         x, rest = inputs(out), np.flatnonzero(fold != number)
         for at, learner in zip(tried, fit(rest if len(rest) else out, [settings[at] for at in tried])):
-            held_out[at, out] = learner.scores(x)
+            held_out[at, out], learners[at, number] = learner.scores(x), learner
 
     first = folds[:FIRST_FOLDS] if len(settings) > 1 or promising else folds
     first = first if np.isin(fold, first).sum() >= ENOUGH_ROWS else folds
@@ -56,4 +60,9 @@ def cross_fit(
     if promising and len(first) < len(folds) and not promising(rows, held_out[tried[0], rows]):
         return None
     parallel_map(without, folds[len(first) :])
-    return Trial(held_out[tried[0]], lambda rows: fit(rows, [settings[tried[0]]])[0])
+
+    def refit(rows: Array) -> Learner:
+        return fit(rows, [settings[tried[0]]])[0]
+
+    of_folds = [learners[tried[0], number] for number in folds]
+    return Trial(held_out[tried[0]], refit, lambda: refit(np.arange(len(fold))), of_folds)

@@ -36,7 +36,7 @@ STATIC_TERMS = {
 }
 TIMED_TERMS = {
     "trend_trees": Term("trees", "profile", ranks=True, roots=4.0),
-    "trend_likeness": Term("kernel", "profile", ranks=True),
+    "trend_likeness": Term("kernel", "profile", ranks=False),
     "trend_linear": Term("linear", "profile", ranks=False),
     "interval_trees": Term("trees", "intervals", ranks=True, roots=2.0),
     "interval_linear": Term("wide", "intervals", ranks=True),
@@ -86,6 +86,18 @@ class Encoder:
     def chosen_basic(self) -> Array:
         return self._chosen["basic", False]
 
+    @cached_property
+    def group(self) -> Array:
+        """Per binned column, a number that it shares with the same summary of the other features; or -1."""
+        numbers: dict[Column, int] = {}
+        alike = [
+            column._replace(feature=0) if column.feature >= 0 > column.other else None
+            for column in self.columns
+        ]
+        return np.array(
+            [numbers.setdefault(column, len(numbers)) if column else -1 for column in alike], np.int64
+        )
+
     def chosen(self, term: Term) -> Array:
         """The binned columns that a term reads."""
         if term.reads == "intervals":
@@ -96,7 +108,7 @@ class Encoder:
     @cached_property
     def _chosen(self) -> dict[tuple[str, bool], Array]:
         static = np.array([not column.timed for column in self.columns], bool)
-        basic = np.array([c.summary in BASIC and (c.level < 0 or c.feature < 0) for c in self.columns], bool)
+        basic = np.array([_is_basic(column) for column in self.columns], bool)
         # Contrasts are differences of other columns, which a learner that adds columns up can take itself.
         own = np.array([column.summary != "contrast" for column in self.columns], bool)
         masks = {"basic": basic & static, "static": static, "profile": np.ones_like(static)}
@@ -105,6 +117,12 @@ class Encoder:
             for name, mask in masks.items()
             for adds in (False, True)
         }
+
+
+def _is_basic(column: Column) -> bool:
+    return column.summary in BASIC and (
+        not column.adjusted or (column.summary == "mean" and column.level < 0)
+    )
 
 
 def _kind(column: Column) -> tuple[str, bool, bool]:
@@ -147,7 +165,9 @@ class Inputs:
             self.intervals if term.reads == "intervals" else self.binned,
             self.encoder.chosen(term),
         )
-        if term.learner in ("trees", "boosting"):
+        if term.learner == "boosting":
+            return np.vstack([binned.rank[chosen], binned.score_bytes(chosen)])
+        if term.learner == "trees":
             return binned.rank[chosen] if term.ranks else binned.score_bytes(chosen)
         return binned.normal_scores(chosen, kind) if term.ranks else binned.standard_scores(chosen, kind)
 

@@ -16,11 +16,11 @@ from fpduck.learners.linear import relevance
 from fpduck.learners.stacking import calibrate
 from fpduck.learners.validation import Trial
 from fpduck.methods.evidence.ensemble import STATIC_TERMS, TERMS, TIMED_TERMS, BagEnsemble, Encoder, Inputs
-from fpduck.methods.evidence.trials import trial
+from fpduck.methods.evidence.trials import Trials
 from fpduck.methods.evidence.weighing import Weighing
 
 MAX_CLASSES = 100  # with more, each has too few sampled bags for the ensemble
-BOOSTING_BAGS = 300  # with fewer it does not beat the other trees
+BOOSTING_BAGS = 100  # with fewer it does not beat the other trees
 SIZE_SKILL = 0.15  # what a bag's size alone must tell, to be suspected
 AS_WELL = 0.8  # of the model's skill: size that tells this much is taken for a leak
 EVEN_IMPORTANCE = 0.2  # the share that all features get alike, since some tell only in concert
@@ -34,6 +34,7 @@ class EnsembleTraining:
         self.sample, self.size_leaks = weighing.sample, False
         self.trials: dict[str, Trial] = {}
         self.inputs: Inputs | None = None
+        self._trying: Trials | None = None
 
     def search(self, *, trust_size: bool) -> None:
         """Adds the terms that earn a weight to the weighing."""
@@ -84,7 +85,7 @@ class EnsembleTraining:
             intervals=encoder.intervals if "intervals" in reads else None,
             patterns=encoder.patterns if "patterns" in reads else None,
         )
-        learners = {name: self.trials[name].refit(np.arange(len(self.sample.outcome))) for name in kept}
+        learners = {name: self.trials[name].final() for name in kept}
         return BagEnsemble(encoder, learners, weight, self._importance(self.inputs))
 
     def _kept(self) -> list[str]:
@@ -97,7 +98,9 @@ class EnsembleTraining:
 
     def _try(self, name: str) -> None:
         assert self.inputs is not None
-        if found := trial(TERMS[name], self.inputs, self.sample, self.weighing.is_promising):
+        if self._trying is None or self._trying.inputs is not self.inputs:
+            self._trying = Trials(self.inputs, self.sample, self.weighing.is_promising)
+        if found := self._trying.of(TERMS[name]):
             self.trials[name] = found
             self.weighing.add(name, found.held_out[None])
 

@@ -23,7 +23,7 @@ LEAST_LIMIT = 15.0  # standard deviations
 LEAST_TOP = 3.0  # standard deviations: a small table's furthest cell may be nearer by chance
 NARROWEST = 1 / 15  # of the median range: a bag's must be less to count as collapsed
 UNUSUAL = 0.001  # the share of ordinary bags that the status aims to flag, read off the scores' tail
-MOST_UNUSUAL = 0.005  # and that it flags at least, where there are bags enough to count that
+RECORD_BAGS = 500  # among this many, a score above nearly all is unusual, however heavy the tail
 STILL = 0.02  # of the typical sd, added before its logarithm, so that a stuck sensor has one
 
 
@@ -177,11 +177,12 @@ class OutlierDetector:
     def unusual_above(self, used: Array) -> float:
         """The scores' tail is taken to be exponential, and its slope is overstated where bags are few."""
         scores = self.score(self.reference, used)
-        count, (middle, high, highest) = len(scores), np.quantile(scores, [0.5, 0.95, 1 - MOST_UNUSUAL])
-        limit = high + (high - middle) / np.log(10) * np.log(0.05 / UNUSUAL) * (1 + 3 / count**0.5)
-        return float(
-            min(limit, highest) if count * MOST_UNUSUAL >= 5 and highest > high else limit + 10 / count
+        count, (middle, high) = len(scores), np.quantile(scores, [0.5, 0.95])
+        limit = (
+            high + (high - middle) / np.log(10) * np.log(0.05 / UNUSUAL) * (1 + 3 / count**0.5) + 10 / count
         )
+        record = np.quantile(scores, 1 - UNUSUAL, method="higher") + 1e-6
+        return float(min(limit, record) if count >= RECORD_BAGS else limit)
 
     def collapsed(self, bags: BagDepartures) -> Array:
         """(bags, d) bool."""

@@ -15,9 +15,10 @@ from fpduck.learners.target import TargetScale
 
 FOLDS = 5
 MAX_BAGS = 6000  # more add little accuracy for their time
+MAX_BOOSTED_BAGS = 15_000  # with time or a number, where boosting makes use of more
 SAMPLE_BUDGET = 1_000_000  # those bags x classes
-BAGS_PER_RARE = 20  # the sample grows to this many for each bag of the rarest class, to find its look-alikes
-MAX_BAGS_FOR_RARE = 20_000
+BAGS_PER_RARE = 40  # the sample grows to this many for each bag of the rarest class, to find its look-alikes
+MAX_BAGS_FOR_RARE = 30_000
 RARE = 0.05  # the share of the bags under which a class is rare
 
 
@@ -44,7 +45,10 @@ class Sample:
             target, outcome = None, Outcome(label, len(classes))
         label, random_key = outcome.label, scramble(np.arange(data.bags))
         cv_group = data.cv_group if (data.cv_group != data.cv_group[0]).any() else random_key
-        size, most = np.bincount(label), MAX_BAGS
+        size, most = (
+            np.bincount(label),
+            MAX_BOOSTED_BAGS if target or (data.series and len(classes) > 1) else MAX_BAGS,
+        )
         if target is None and size.min() < RARE * data.bags:
             most = int(np.clip(BAGS_PER_RARE * size.min(), most, MAX_BAGS_FOR_RARE))
         most, turn = min(most, SAMPLE_BUDGET // len(classes)), np.zeros(data.bags)

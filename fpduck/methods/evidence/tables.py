@@ -20,6 +20,7 @@ from fpduck.features.shapes import Grid, Intervals, Patterns
 from fpduck.learners.binning import KNOTS, QuantileBinner
 from fpduck.learners.conformal import ConformalIntervals
 from fpduck.learners.linear import Linear, NystroemRidge
+from fpduck.learners.projection import ProjectedTrees, Projection
 from fpduck.learners.stacking import Stack
 from fpduck.learners.target import TargetScale
 from fpduck.learners.trees import Trees
@@ -133,6 +134,7 @@ LAYOUT: dict[type, dict[str, str]] = {
     },
     Patterns: {"mean": "rule.pattern_means *", "sd": "rule.pattern_sds *"},
     Trees: {"root": "rule.{}_roots *", "split": "{}.split 3", "value": "{}.value w"},
+    Projection: {"loading": "blends.loading *"},
     Linear: {"slope": "{}.slope w", "constant": "rule.{}_constant w"},
     NystroemRidge: {"scale": "rule.{}_scale *", "landmark": "{}.landmark *", "vote": "{}.vote w"},
 }
@@ -167,6 +169,8 @@ def to_tables(rule: Rule, words: Vocabulary) -> dict[str, pa.Table]:
             "interval_bins": encoder.intervals and encoder.intervals.binner,
             **ensemble.learners,
         }
+        if isinstance(boosted := ensemble.learners.get("boosting"), ProjectedTrees):
+            named |= {"boosting": boosted.trees, "blends": boosted.projection}
     if rule.intervals:
         named |= {"error_bins": rule.intervals.binner, "error_trees": rule.intervals.trees}
     columns: dict[str, dict[str, Any]] = {"features": {"feature": words.features}}
@@ -272,6 +276,8 @@ class _Reader:
         learners: dict = {
             name: part(LEARNERS[term.learner], name) for name, term in TERMS.items() if name in tables
         }
+        if "boosting" in learners:
+            learners["boosting"] = ProjectedTrees(part(Projection), learners["boosting"])
         return part(BagEnsemble, encoder=encoder, learners=learners)
 
     def _array(self, where: str, column: str, shape: list[str]) -> Any:
@@ -305,6 +311,8 @@ def _is_sound(rule: Rule, words: Vocabulary) -> bool:
             for name, trees in ensemble.learners.items()
             if isinstance(trees, Trees)
         ]
+        if isinstance(boosted := ensemble.learners.get("boosting"), ProjectedTrees):
+            sound.append(boosted.trees.is_valid(sum(boosted.projection.loading.shape), width))
         if encoder.grid and encoder.patterns:
             sound.append(encoder.patterns.convolutions.is_valid(d, encoder.grid.length))
     if rule.intervals and rule.intervals.trees:
