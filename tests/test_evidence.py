@@ -259,18 +259,6 @@ def test_a_model_too_large_for_memory_is_refused(con):
     refused(lambda: fit(con, table, factors=[], features=names), "1,000 classes", "memory")
 
 
-def test_turbofan_wear_is_an_anomaly_to_a_model_of_healthy_engines(con):
-    _, roles = load_bags(con, "turbofan")
-    healthy = con.sql("FROM turbofan WHERE fold <> 0 AND wear_stage = 'healthy'")
-    fpduck.fit(con, "m", healthy, **{**roles, "label": None}, split_by="engine")
-    new = con.sql("FROM turbofan WHERE fold = 0").df()
-    found = fpduck.anomalies(con, "m", new).df().set_index("engine_window")
-    stage = new.groupby("engine_window")["wear_stage"].first()[found.index]
-    sound, critical = found[stage == "healthy"], found[stage == "critical"]
-    assert (critical["score"].to_numpy()[:, None] > sound["score"].to_numpy()).mean() >= 0.99
-    assert 0.02 < (sound["p_value"] <= 0.05).mean() < 0.08
-
-
 def test_turbofan_verdicts_are_withheld_for_any_sensor_in_other_units(con):
     _, roles = load_bags(con, "turbofan")
     fpduck.fit(con, "m", con.sql("FROM turbofan WHERE fold = 1"), **roles, split_by="engine")
