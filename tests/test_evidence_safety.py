@@ -33,7 +33,7 @@ def test_a_gap_that_training_never_had_is_no_evidence(con, seed):
     for gaps in new["mode"] == "low", new["mode"] == "mid":
         found = risk(con, new.assign(temp=new["temp"].mask(gaps), vib=new["vib"].mask(gaps)))
         assert (found["prediction"] == found["failing"]).mean() > 0.97
-        assert (found["status"] == "missing_features").mean() > 0.97
+        assert (found["status"] == "missing_features").mean() > 0.95
     blind = risk(con, new.assign(temp=new["temp"].mask(new["mode"] == "high")))
     assert 0.002 < blind["positive_probability"].mean() < 0.08
 

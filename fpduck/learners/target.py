@@ -22,11 +22,15 @@ class TargetScale:
 
     @staticmethod
     def fit(target: Array) -> tuple["TargetScale", Outcome]:
-        """A value that lies over twice as far out as nearly all the others counts as lying there."""
+        """A value over twice as far out as nearly all the others counts as the furthest of those."""
         ordered, outer = np.sort(target), (1 + len(target) // 1000) * (len(target) > 10)
         middle, low, high = np.median(ordered), ordered[outer], ordered[-1 - outer]
         reach = np.array([middle - low, high - middle]) + (high - low) / 4
-        tame = np.clip(target, low - reach[0], high + reach[1]) if high > low else target
+        tame = (
+            np.select([target < low - reach[0], target > high + reach[1]], [low, high], target)
+            if high > low
+            else target
+        )
         origin, unit = float(middle + (tame - middle).mean()), float((tame - middle).std()) or 1.0
         value = np.rint((tame - origin) / unit / GRAIN) * GRAIN
         bands = int(np.clip(len(value) // BAND_ROWS, 2, BANDS))

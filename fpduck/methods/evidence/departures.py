@@ -25,7 +25,7 @@ class BagDepartures(NamedTuple):
     rows: Array  # (bags,)
     noise: Array  # (bags,) the variance of `offset`, as a multiple of a usual cell's
     offset: Array  # the mean residual
-    sd: Array  # of the rows' residuals; NaN where they are few
+    sd: Array  # of the rows' residuals; 0 for a stuck sensor, and NaN where they are few
     extent: Array  # the range of the rows; 0 where they are few
     worst: Array  # the largest of the cells' `Departures.worst`
     misfit: Array  # (bags,) their mean, to which no one wild value adds much
@@ -70,11 +70,12 @@ class Departures:
             Pooled(raw.n[residuals.at], measured, residual, measured * sd**2, low, high),
         )
         weight, enough = residuals.per_bag(batch.weight), pooled.measured >= FEWEST_ROWS
+        sd = np.sqrt(pooled.squares / np.maximum(pooled.measured - 1, 1))
         bags = BagDepartures(
             rows=residuals.per_bag(raw.n[residuals.at]),
             noise=1 / weight,
             offset=residuals.per_bag(residual * batch.weight[:, None]) / weight[:, None],
-            sd=np.where(enough, np.sqrt(pooled.squares / np.maximum(pooled.measured - 1, 1)), np.nan),
+            sd=np.where(enough, sd * (pooled.high > pooled.low), np.nan),
             extent=np.where(enough, pooled.high - pooled.low, 0),
             worst=np.maximum.reduceat(worst, starts),
             misfit=residuals.per_bag(np.minimum(worst, 10) @ np.ones(worst.shape[1]))

@@ -7,7 +7,7 @@ import numpy as np
 from fpduck.core.arrays import Array
 from fpduck.features.adjusting import Adjusted
 from fpduck.features.hierarchy import FactorHierarchy
-from fpduck.features.profile import SIZES, Column, Profile
+from fpduck.features.profile import Column, Profile
 from fpduck.features.sequences import Sequences
 from fpduck.features.shapes import Grid, Intervals, Patterns
 from fpduck.learners.binning import QuantileBinner
@@ -23,6 +23,19 @@ MAX_CLASSES = 100  # with more, each has too few sampled bags for the ensemble
 BOOSTING_BAGS = 100  # with fewer it does not beat the other trees
 SIZE_SKILL = 0.15  # what a bag's size alone must tell, to be suspected
 AS_WELL = 0.8  # of the model's skill: size that tells this much is taken for a leak
+SIZE_FREE = (
+    "mean",
+    "sd",
+    "correlation",
+    "measured_share",
+    "first",
+    "last",
+    "slope",
+    "trend_end",
+    "last_step",
+    "mean_abs_step",
+    "wait",
+)
 EVEN_IMPORTANCE = 0.2  # the share that all features get alike, since some tell only in concert
 
 
@@ -161,7 +174,5 @@ class EnsembleTraining:
 
 
 def _shows_size(column: Column) -> bool:
-    waits = ("wait", "time_since_measured")
-    return column.summary in (*SIZES, "concentration") or (
-        column.dimension == "time" and column.summary not in waits
-    )
+    """Extremes, counts and spans grow with a bag."""
+    return column.summary not in SIZE_FREE

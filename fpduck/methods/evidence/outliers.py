@@ -22,8 +22,10 @@ MARGIN = 4.0  # a verdict is withheld this many times further out than nearly al
 LEAST_LIMIT = 15.0  # standard deviations
 LEAST_TOP = 3.0  # standard deviations: a small table's furthest cell may be nearer by chance
 NARROWEST = 1 / 15  # of the median range: a bag's must be less to count as collapsed
-UNUSUAL = 0.001  # the share of ordinary bags that the status aims to flag, read off the scores' tail
+UNUSUAL = 5.0  # the score from which the status says so; it is higher where the training bags are few
+LEAST_TAIL = 0.25  # about what a normal distribution has; few bags can show less by chance
 RECORD_BAGS = 500  # among this many, a score above nearly all is unusual, however heavy the tail
+DAMPING = 3.0  # standard deviations, at which a feature stops adding to the distance over all of them
 STILL = 0.02  # of the typical sd, added before its logarithm, so that a stuck sensor has one
 
 
@@ -32,6 +34,7 @@ class ClassOffsets(NamedTuple):
 
     mean: Array  # (classes, d)
     sd: Array  # (d,)
+    reach: Array  # (d,) how many of those nearly all bags lie within
     whiten: Array  # (d, d)
 
     @staticmethod
@@ -45,24 +48,22 @@ class ClassOffsets(NamedTuple):
         sd = np.sqrt(
             (np.square(rest).sum(axis=0) + offset.var(axis=0)) / (count - np.count_nonzero(size) + 1) + FLOOR
         )
-        values, axes = np.linalg.eigh(((rest / sd).T @ (rest / sd) + (d + 2) * np.eye(d)) / (count + d + 2))
-        return ClassOffsets(mean, sd, axes / np.sqrt(values) @ axes.T / sd[:, None])
+        reach, z = np.maximum(nearly_highest(np.abs(rest / sd)), LEAST_TOP), _damped(rest / sd)
+        values, axes = np.linalg.eigh((z.T @ z + (d + 2) * np.eye(d)) / (count + d + 2))
+        return ClassOffsets(mean, sd, reach, axes / np.sqrt(values) @ axes.T)
 
     def distances(self, offset: Array, extra: Array, cell_covariance: Array) -> Array:
         """(bags, 2) from the nearest class: over all features, and in the furthest one.
 
         A bag with few rows is less sure of its offset, by `extra` times the covariance of a cell's.
         """
-        extra, d = extra[:, None], max(len(self.sd), 1)
-        trust = 1 / (1 + extra * np.einsum("ij,ij->j", self.whiten, cell_covariance @ self.whiten))
-        x, mean = offset.clip(-1e6, 1e6) @ self.whiten, self.mean @ self.whiten
-        squares = (
-            (x * x * trust).sum(axis=1, keepdims=True) - 2 * (x * trust) @ mean.T + trust @ (mean * mean).T
-        )
-        gap = np.abs(offset - self.mean[squares.argmin(axis=1)]) / np.sqrt(
-            self.sd**2 + extra * np.diag(cell_covariance)
-        )
-        return np.column_stack([np.sqrt(np.maximum(squares.min(axis=1), 0) / d), gap.max(axis=1, initial=0)])
+        noise, offset = cell_covariance / np.outer(self.sd, self.sd), offset.clip(-1e6, 1e6)
+        x, mean = (offset / self.sd) @ self.whiten, (self.mean / self.sd) @ self.whiten
+        z = (offset - self.mean[(np.square(mean).sum(axis=1) - 2 * x @ mean.T).argmin(axis=1)]) / self.sd
+        trust = 1 / (1 + extra[:, None] * np.einsum("ij,ij->j", self.whiten, noise @ self.whiten))
+        together = (np.square(_damped(z) @ self.whiten) * trust).sum(axis=1) / max(len(self.sd), 1)
+        alone = np.abs(z) / np.sqrt(1 + extra[:, None] * np.diag(noise)) / self.reach
+        return np.column_stack([np.sqrt(together), alone.max(axis=1, initial=0)])
 
 
 class UsualRange(NamedTuple):
@@ -150,8 +151,8 @@ class OutlierDetector:
         signs, share = np.zeros((len(bags.rows), len(SIGNS))), np.minimum(bags.rows / self.rows, 1)
         signs[:, :CELL] = self._offset_signs(bags.offset, bags.noise)
         signs[:, CELL] = (bags.worst / self.top).max(axis=1, initial=0)
-        # Fewer rows give noisier summaries: a spread by the root of their number, and a slope by its cube's.
-        signs[:, SD] = self.sd_distance(bags).max(axis=1, initial=0) * share**0.5
+        # Fewer rows give noisier summaries: these powers of their number keep the signs level.
+        signs[:, SD] = self.sd_distance(bags).max(axis=1, initial=0) * share**0.7
         if trends is not None and len(self.trends.median):
             signs[:, TREND] = self.trends.distance(trends).max(axis=1) * share**1.5
         if distances is not None:
@@ -162,9 +163,10 @@ class OutlierDetector:
         return self.log_sd.distance(np.log(bags.sd + STILL * self.typical_sd))
 
     def excess(self, signs: Array, used: Array) -> Array:
-        """0 is a typical bag; at 1, a sign is as high as in a twentieth of the training bags."""
-        usual, span = self._scale
-        return np.where(used & (span > 0), (np.log(signs + 0.01) - usual) / (span + 0.05), -np.inf)
+        """0 is a typical bag. At 1 a sign is as high as in one training bag in 20; at 2, in 200."""
+        usual, span, tail = self._scale
+        found = (np.log(signs + 0.01) - usual) / span
+        return np.where(used & np.isfinite(span), np.where(found > 1, 1 + (found - 1) / tail, found), -np.inf)
 
     def score(self, signs: Array, used: Array) -> Array:
         """By the signs in the mask `used`."""
@@ -175,14 +177,9 @@ class OutlierDetector:
         return (len(reference) - np.searchsorted(reference, score - 1e-9) + 1) / (len(reference) + 1)
 
     def unusual_above(self, used: Array) -> float:
-        """The scores' tail is taken to be exponential, and its slope is overstated where bags are few."""
         scores = self.score(self.reference, used)
-        count, (middle, high) = len(scores), np.quantile(scores, [0.5, 0.95])
-        limit = (
-            high + (high - middle) / np.log(10) * np.log(0.05 / UNUSUAL) * (1 + 3 / count**0.5) + 10 / count
-        )
-        record = np.quantile(scores, 1 - UNUSUAL, method="higher") + 1e-6
-        return float(min(limit, record) if count >= RECORD_BAGS else limit)
+        limit, record = UNUSUAL + 20 / len(scores) ** 0.5, np.quantile(scores, 0.999, method="higher") + 1e-6
+        return float(min(limit, record) if len(scores) >= RECORD_BAGS else limit)
 
     def collapsed(self, bags: BagDepartures) -> Array:
         """(bags, d) bool."""
@@ -206,10 +203,18 @@ class OutlierDetector:
         return self.offsets.distances(offset, np.maximum(noise - self.noise, 0), self.cell_covariance)
 
     @cached_property
-    def _scale(self) -> tuple[Array, Array]:
-        usual, high = np.quantile(np.log(self.reference + 0.01), [0.5, 0.95], axis=0)
+    def _scale(self) -> tuple[Array, Array, Array]:
+        """Of the signs' logs: the median, the span to the 95th percentile, and the spans on to the 99.5th."""
+        logs = np.log(self.reference + 0.01)
+        usual, high = np.quantile(logs, [0.5, 0.95], axis=0)
+        highest, span = np.quantile(logs, 0.995, axis=0, method="lower"), high - usual + 0.05
         absent = ~self.reference.any(axis=0) & np.isin(np.arange(len(SIGNS)), (SD, TREND))
-        return usual, np.where(absent, 0, np.maximum(high - usual, 1e-9))
+        return usual, np.where(absent, np.inf, span), np.maximum((highest - usual) / span - 1, LEAST_TAIL)
+
+
+def _damped(z: Array) -> Array:
+    """One far feature has a sign of its own. Together, features should tell of a pattern that is new."""
+    return DAMPING * np.tanh(z / DAMPING)
 
 
 def _narrow(extent: Array) -> Array:

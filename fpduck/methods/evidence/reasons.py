@@ -75,7 +75,7 @@ def explained(block: Block, pair: tuple[Array, Array] | None) -> Lines:
         typical = (block.ensemble_scores * contrast).sum(axis=1) - np.hstack(supports).sum(axis=1)
         found.add_whole(*(support * block.trust for support in supports))
         # Where the cells' terms take over, so does their baseline. That is the doing of a gap, or of size.
-        handed_over = (1 - block.trust[:, 0]) * (contrast @ rule.fallback.intercept - typical)
+        handed_over = (1 - block.trust[:, 0]) * ((contrast * block.fallback_intercept).sum(axis=1) - typical)
         cause = np.where(block.lost > 0, REASONS["not measured"], REASONS["size"])
         found.add(np.arange(count), -1, cause, -1, handed_over, np.nan, np.nan)
     if rule.target is None:

@@ -27,6 +27,8 @@ from fpduck.methods.evidence.residuals import CellModel, Residuals
 T = TypeVar("T")
 BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with the bags
 MAX_BLOCK = 8192  # cells, whose arrays then stay in the processor's cache
+# Weights that were fitted with a telling feature overstate the rest, by about this share without it.
+HUMILITY = 0.5
 SOME_ROWS = 1 / 3  # a bag that lacks a feature in this share of its rows is taken to lack it
 
 
@@ -38,6 +40,7 @@ class Rule:
     cells: CellModel
     ensemble: BagEnsemble | None
     stack: Stack  # of the CELL_TERMS, beside the ensemble
+    baseline: Array  # the scores of a bag of which nothing is known
     fallback: Stack  # of the CELL_TERMS alone: it takes over as far as the ensemble is not trusted
     outliers: OutlierDetector
     novelty: Novelty
@@ -136,7 +139,14 @@ class Block:
     @cached_property
     def cell_weights(self) -> Array:
         """(bags, CELL_TERMS)."""
-        return self.trust * self.rule.stack.weight + (1 - self.trust) * self.rule.fallback.weight
+        fallback = (1 - HUMILITY * self.lost[:, None]) * self.rule.fallback.weight
+        return self.trust * self.rule.stack.weight + (1 - self.trust) * fallback
+
+    @cached_property
+    def fallback_intercept(self) -> Array:
+        """(bags, width)."""
+        lost = self.lost[:, None]
+        return (1 - lost) * self.rule.fallback.intercept + lost * self.rule.baseline
 
     @cached_property
     def ensemble_terms(self) -> Array:
@@ -158,7 +168,7 @@ class Block:
         terms = self.residuals.terms(self.residuals.sums(weight[:, :6].any(axis=0).reshape(3, 2)))
         of_cells = np.einsum("bt,tbk->bk", weight, terms)
         of_cells = of_cells if rule.target is None else of_cells @ rule.target.band_mean[:, None]
-        return of_cells + self.trust * self.ensemble_scores + (1 - self.trust) * rule.fallback.intercept
+        return of_cells + self.trust * self.ensemble_scores + (1 - self.trust) * self.fallback_intercept
 
 
 def difficulty_signs(prediction: Array, terms: Array, inputs: Inputs | None, rows: Array) -> Array:

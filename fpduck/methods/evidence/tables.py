@@ -40,7 +40,7 @@ Part = TypeVar("Part")
 # Each field's "table.column", and the shape of one row's value: of features (d), their pairs (p), classes
 # (k), scores (w), or any length (*). The table `rule` has one row. A "{}" is the name of the part.
 LAYOUT: dict[type, dict[str, str]] = {
-    Rule: {"classes": "rule.classes *"},
+    Rule: {"classes": "rule.classes *", "baseline": "rule.baseline w"},
     FactorHierarchy: {
         "factor": "rule.factor_order *",
         "first_code": "rule.first_codes *",
@@ -92,6 +92,7 @@ LAYOUT: dict[type, dict[str, str]] = {
     ClassOffsets: {
         "mean": "rule.bag_offsets k d",
         "sd": "features.offset_sd",
+        "reach": "features.offset_reach",
         "whiten": "features.offset_whitening d",
     },
     UsualRange: {"median": "rule.{}_median *", "below": "rule.{}_below *", "above": "rule.{}_above *"},

@@ -69,6 +69,7 @@ def train(data: Data, options: Options) -> Trained:
         cells=model,
         ensemble=ensemble,
         stack=Stack(stack.weight[: len(CELL_TERMS)], stack.intercept + balance),
+        baseline=baseline + balance,
         fallback=Stack(fallback.weight, fallback.intercept + balance),
         outliers=held_out.outliers,
         novelty=novelty,

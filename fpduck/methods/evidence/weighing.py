@@ -14,6 +14,7 @@ WORTHWHILE = 0.003  # of the baseline's loss: with many bags, a term that saves 
 PROMISE = 0.5  # log-likelihood: what a useless term gains by luck, on average
 # Folds share their luck: weights that gain less than this log-likelihood would flatter the fold left out.
 LUCK = 8.0
+CLEAR = 1.5  # standard errors; weights fitted to pure noise gain about one
 CELLS = "cells"  # the family of CELL_TERMS
 
 
@@ -72,11 +73,11 @@ class Weighing:
         return calibrate(terms, outcome).loss < calibrate(terms[:1], outcome).loss - PROMISE
 
     def earn_their_place(self, names: Collection[str]) -> bool:
-        """Whether these families together lower the loss, by more than its standard error."""
+        """Whether these families together lower the loss, by more than luck would."""
         gain = self.losses(without=names) - self.losses()
         return bool(
             gain.sum()
-            > max(standard_error(gain, self.sample.cv_group[self.sample.judged]), self._worthwhile())
+            > max(CLEAR * standard_error(gain, self.sample.cv_group[self.sample.judged]), self._worthwhile())
         )
 
     def prune(self, names: list[str]) -> None:
