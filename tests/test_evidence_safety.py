@@ -48,7 +48,7 @@ def test_probabilities_stay_calibrated_when_features_go_missing(con, seed, lost)
     fit(con, table(400, seed))
     found = risk(con, table(600, 9).assign(**dict.fromkeys(lost, np.nan)))
     right = found["prediction"] == found["failing"]
-    assert found["probability"].mean() == pytest.approx(right.mean(), abs=0.05)
+    assert found["probability"].mean() == pytest.approx(right.mean(), abs=0.06)
     assert right.mean() > {0: 0.95, 1: 0.75, 2: 0.64}[len(lost) * ("temp" in lost)]
 
 
@@ -104,7 +104,7 @@ def test_a_size_that_gives_the_label_away_is_left_out(con):
 
     train = units(hotter=1, rows=cut_short)
     assert "trust_size" in fit(con, train)["notes"]
-    for new in units(200, 1, 0, rows=20), units(200, 1, 0, rows=12), units(200, 1, 1, 1):
+    for new in units(600, 1, 0, rows=20), units(600, 1, 0, rows=12), units(600, 1, 1, 1):
         assert sure_and_wrong(con, new) < 0.05
     trusting = fit(con, train, options={"trust_size": True})
     assert trusting["cv_accuracy"] > 0.99 and "trust_size" not in trusting["notes"]

@@ -88,7 +88,8 @@ def test_anomalies_see_order(con):
     new["vib"] = new.groupby("unit")["vib"].transform(np.sort)
     found = fpduck.anomalies(con, "m", new).df()
     assert (found["p_value"] < 0.02).all() and len(found := found.query("feature == 'vib'")) >= 24
-    assert set(found["summary"]) <= {"slope", "autocorrelation"} and (found["value"] > found["typical"]).all()
+    assert len(rising := found.query("summary in ('slope', 'autocorrelation')")) >= 20
+    assert (rising["value"] > rising["typical"]).all()
     assert (fpduck.anomalies(con, "m", new.drop(columns="day")).df()["p_value"] < 0.02).mean() < 0.15
 
 

@@ -9,6 +9,7 @@ from fpduck.learners.outcome import Outcome
 
 BANDS, BAND_ROWS = 5, 12  # bands of similar values stand in for classes, where each has rows enough
 CROWDED = 0.15  # an end is a bound where a tenth of the values lie within this share of the range from it
+EXTRAPOLATION = 0.5  # of the range: how far past an end that is no bound a prediction may go
 GRAIN = 2.0**-24  # standard values are rounded to this, so that the target's unit leaves no trace in them
 
 
@@ -16,8 +17,9 @@ GRAIN = 2.0**-24  # standard values are rounded to this, so that the target's un
 class TargetScale:
     origin: float
     unit: float
-    low: float  # in standard units; infinite unless the values crowd against it, as at 0 or at a cap
+    low: float  # of a prediction, in standard units: the end itself where values crowd there, as at a cap
     high: float
+    extremes: Array  # (2,) those two in the user's units
     band_mean: Array  # (bands,) in standard units, about their own mean
 
     @staticmethod
@@ -39,9 +41,11 @@ class TargetScale:
         label = np.unique(np.searchsorted(edges, value), return_inverse=True)[1]
         band_mean = np.bincount(label, value) / np.bincount(label)
         least, near_low, near_high, most = np.quantile(value, [0, 0.1, 0.9, 1])
-        room = CROWDED * (near_high - near_low)
-        bounds = least if near_low - least <= room else -np.inf, most if most - near_high <= room else np.inf
-        scale = TargetScale(origin, unit, *bounds, band_mean - band_mean.mean())
+        room, beyond = CROWDED * (near_high - near_low), EXTRAPOLATION * (most - least)
+        margin = beyond * np.array([-1.0 * (near_low - least > room), most - near_high > room])
+        low, high = margin + np.array([least, most])
+        extremes = margin * unit + np.array([tame.min(), tame.max()])
+        scale = TargetScale(origin, unit, low, high, extremes, band_mean - band_mean.mean())
         return scale, Outcome(label, len(band_mean), value)
 
     def bounded(self, value: Array) -> Array:
@@ -49,6 +53,6 @@ class TargetScale:
 
     def in_users_units(self, value: Array) -> Array:
         """A bound comes back as it was given, whatever the rounding."""
-        found = self.origin + self.unit * self.bounded(value)
-        digits = int(-np.log10(self.unit * GRAIN * 10))
-        return np.where((value <= self.low) | (value >= self.high), np.round(found, digits), found)
+        return np.select(
+            [value <= self.low, value >= self.high], self.extremes, self.origin + self.unit * value
+        )

@@ -111,6 +111,9 @@ class EnsembleTraining:
 
     def _try(self, name: str) -> None:
         assert self.inputs is not None
+        # The others would still tell a small bag by its noisier summaries.
+        if self.size_leaks and TERMS[name].learner != "linear":
+            return
         if self._trying is None or self._trying.inputs is not self.inputs:
             self._trying = Trials(self.inputs, self.sample, self.weighing.is_promising)
         if found := self._trying.of(TERMS[name]):
@@ -120,7 +123,7 @@ class EnsembleTraining:
     def _try_order(self) -> None:
         inputs = self.inputs
         assert inputs is not None and self.sequences is not None
-        if grid := Grid.choose(self.sequences):
+        if grid := None if self.size_leaks else Grid.choose(self.sequences):
             curves = grid.curves(self.sequences)
             (intervals, inputs.intervals), (patterns, inputs.patterns) = (
                 Intervals.fit(curves),

@@ -1,7 +1,7 @@
 """How strange a bag is beside the training bags: for anomalies, for the status, and for withholding.
 
 Several signs each measure one way of being strange. Each is scaled by its spread among held-out training
-bags, and a bag's score is its highest.
+bags, and a bag's score follows its highest two.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,8 @@ MARGIN = 4.0  # a verdict is withheld this many times further out than nearly al
 LEAST_LIMIT = 15.0  # standard deviations
 LEAST_TOP = 3.0  # standard deviations: a small table's furthest cell may be nearer by chance
 NARROWEST = 1 / 15  # of the median range: a bag's must be less to count as collapsed
-UNUSUAL = 5.0  # the score from which the status says so; it is higher where the training bags are few
+TWO_HIGHEST = np.array([1 / 3, 2 / 3])  # their weights: a real fault seldom shows in one sign alone
+UNUSUAL = 4.0  # the score from which the status says so; it is higher where the training bags are few
 LEAST_TAIL = 0.25  # about what a normal distribution has; few bags can show less by chance
 RECORD_BAGS = 500  # among this many, a score above nearly all is unusual, however heavy the tail
 DAMPING = 3.0  # standard deviations, at which a feature stops adding to the distance over all of them
@@ -156,7 +157,7 @@ class OutlierDetector:
         if trends is not None and len(self.trends.median):
             signs[:, TREND] = self.trends.distance(trends).max(axis=1) * share**1.5
         if distances is not None:
-            signs[:, LOCATION:] = distances ** np.sqrt(share)[:, None]
+            signs[:, LOCATION:] = distances ** (np.sqrt(share)[:, None] / 2)
         return signs
 
     def sd_distance(self, bags: BagDepartures) -> Array:
@@ -165,12 +166,15 @@ class OutlierDetector:
     def excess(self, signs: Array, used: Array) -> Array:
         """0 is a typical bag. At 1 a sign is as high as in one training bag in 20; at 2, in 200."""
         usual, span, tail = self._scale
-        found = (np.log(signs + 0.01) - usual) / span
+        found = (signs - usual) / span
         return np.where(used & np.isfinite(span), np.where(found > 1, 1 + (found - 1) / tail, found), -np.inf)
 
     def score(self, signs: Array, used: Array) -> Array:
         """By the signs in the mask `used`."""
-        return self.excess(signs, used).max(axis=1).clip(-10)
+        highest = np.sort(self.excess(signs, used).clip(-10), axis=1)[:, -2:] @ TWO_HIGHEST
+        return np.minimum(highest, 10) + np.log(
+            np.maximum(highest - 9, 1)
+        )  # so that wild values stay readable
 
     def p_value(self, score: Array, used: Array) -> Array:
         reference = np.sort(self.score(self.reference, used))
@@ -178,7 +182,7 @@ class OutlierDetector:
 
     def unusual_above(self, used: Array) -> float:
         scores = self.score(self.reference, used)
-        limit, record = UNUSUAL + 20 / len(scores) ** 0.5, np.quantile(scores, 0.999, method="higher") + 1e-6
+        limit, record = UNUSUAL + 15 / len(scores) ** 0.5, np.quantile(scores, 0.999, method="higher") + 1e-6
         return float(min(limit, record) if len(scores) >= RECORD_BAGS else limit)
 
     def collapsed(self, bags: BagDepartures) -> Array:
@@ -204,10 +208,9 @@ class OutlierDetector:
 
     @cached_property
     def _scale(self) -> tuple[Array, Array, Array]:
-        """Of the signs' logs: the median, the span to the 95th percentile, and the spans on to the 99.5th."""
-        logs = np.log(self.reference + 0.01)
-        usual, high = np.quantile(logs, [0.5, 0.95], axis=0)
-        highest, span = np.quantile(logs, 0.995, axis=0, method="lower"), high - usual + 0.05
+        """Of each sign: the median, the span to the 95th percentile, and the spans on to the 99.5th."""
+        usual, high = np.quantile(self.reference, [0.5, 0.95], axis=0)
+        highest, span = np.quantile(self.reference, 0.995, axis=0, method="lower"), high - 0.95 * usual + 0.01
         absent = ~self.reference.any(axis=0) & np.isin(np.arange(len(SIGNS)), (SD, TREND))
         return usual, np.where(absent, np.inf, span), np.maximum((highest - usual) / span - 1, LEAST_TAIL)
 

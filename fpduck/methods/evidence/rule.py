@@ -28,8 +28,8 @@ T = TypeVar("T")
 BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with the bags
 MAX_BLOCK = 8192  # cells, whose arrays then stay in the processor's cache
 # Weights that were fitted with a telling feature overstate the rest, by about this share without it.
-HUMILITY = 0.5
-SOME_ROWS = 1 / 3  # a bag that lacks a feature in this share of its rows is taken to lack it
+HUMILITY = 0.7
+SOME_ROWS = 1 / 3  # to the ensemble, a feature that is missing in this share of a bag's rows is lost
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,11 @@ class Block:
 
     @cached_property
     def lacking(self) -> Array:
-        """(bags, d) from 0 to 1: how far each feature is missing in an unfamiliar way."""
+        """(bags, d) the share of rows in which each feature is missing in an unfamiliar way."""
         if not self.gaps.any():
             return np.zeros((len(self.rows), self.gaps.shape[1]))
         rows = self.residuals.per_bag(self.gaps * self.bags.raw.n[:, None])
-        return np.minimum(rows / self.rows[:, None] / SOME_ROWS, 1)
+        return rows / self.rows[:, None]
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -128,13 +128,19 @@ class Block:
     @cached_property
     def lost(self) -> Array:
         """(bags,) the share of what the features tell that is missing."""
+        return self._share_told_by(self.lacking)
+
+    def _share_told_by(self, features: Array) -> Array:
         ensemble = self.rule.ensemble
-        return self.lacking @ ensemble.importance if ensemble else self.lacking.max(axis=1, initial=0)
+        return features @ ensemble.importance if ensemble else features.max(axis=1, initial=0)
 
     @cached_property
     def trust(self) -> Array:
         """(bags, 1) in the ensemble, which cannot allow for few rows or for gaps as the cells' terms do."""
-        return (self.rule.novelty.trust(self.rows) * np.square(1 - self.lost))[:, None]
+        return (
+            self.rule.novelty.trust(self.rows)
+            * np.square(1 - self._share_told_by(np.minimum(self.lacking / SOME_ROWS, 1)))
+        )[:, None]
 
     @cached_property
     def cell_weights(self) -> Array:

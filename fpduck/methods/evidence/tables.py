@@ -101,6 +101,7 @@ LAYOUT: dict[type, dict[str, str]] = {
         "unit": "rule.target_unit",
         "low": "rule.target_low",
         "high": "rule.target_high",
+        "extremes": "rule.target_extremes 2",
         "band_mean": "rule.band_means k",
     },
     ConformalIntervals: {
