@@ -13,7 +13,7 @@ import numpy as np
 from fpduck.core.arrays import Array
 from fpduck.features.capping import nearly_highest
 from fpduck.features.conditions import FLOOR
-from fpduck.methods.evidence.departures import BagDepartures, Departures
+from fpduck.methods.evidence.departures import WATCHED_TRENDS, BagDepartures, Departures
 from fpduck.methods.evidence.residuals import Residuals
 
 SIGNS = ("offset", "feature", "cell", "sd", "trend", "location", "scatter")
@@ -136,7 +136,7 @@ class OutlierDetector:
             cell_covariance=np.linalg.inv(model.prints.precision[0]),
             offsets=ClassOffsets.fit(tame := np.clip(bags.offset, *model.residual_range), label, classes),
             log_sd=UsualRange.fit(np.log(bags.sd + STILL * (typical_sd + np.sqrt(FLOOR))), 0.1),
-            trends=UsualRange.fit(trends, 1e-6),
+            trends=_trend_range(trends),
             reference=np.zeros((0, len(SIGNS))),
         )
         # A far class's bags are held against its capped place, as new ones are.
@@ -213,6 +213,14 @@ class OutlierDetector:
         highest, span = np.quantile(self.reference, 0.995, axis=0, method="lower"), high - 0.95 * usual + 0.01
         absent = ~self.reference.any(axis=0) & np.isin(np.arange(len(SIGNS)), (SD, TREND))
         return usual, np.where(absent, np.inf, span), np.maximum((highest - usual) / span - 1, LEAST_TAIL)
+
+
+def _trend_range(trends: Array) -> UsualRange:
+    """A bag with no large step is not strange for that."""
+    usual, steps = UsualRange.fit(trends, 1e-6), [s.name.startswith("largest") for s in WATCHED_TRENDS]
+    return usual._replace(
+        below=np.where(np.repeat(steps, trends.shape[1] // len(steps)), np.inf, usual.below)
+    )
 
 
 def _damped(z: Array) -> Array:
