@@ -314,6 +314,7 @@ def test_a_copy_is_found_in_any_units_and_a_wild_row_makes_none(con):
 def test_wording_keeps_the_digits_that_matter():
     assert [wording.counted(count, "point") for count in (0.9, 1.7)] == ["1 point", "2 points"]
     assert list(map(wording.percent, (0, 0.0042, 0.31, 0.9963, 1))) == ["0%", "0.42%", "31%", "99.6%", "100%"]
+    assert list(map(wording.duration, (30, 1 / 24, 5 / 1440))) == ["30 days", "1 hour", "5 minutes"]
     assert wording.apart(1e9 + 0.25, 1e9 + 0.5) == ("1,000,000,000.25", "1,000,000,000.5")
     assert wording.apart(173.2, 0) == ("173", "0") and wording.apart(2e-12, 3e-12) == ("2e-12", "3e-12")
 

@@ -14,7 +14,7 @@ from fpduck.reporting.validation import Line, Validation
 from fpduck.reporting.wording import like
 from fpduck.schema.levels import shown_level
 
-WEAK = 0.1  # of the strongest driver's importance: below this, a line is mostly noise
+WEAK = 0.1  # of the strongest driver's importance and effect: below this, a line is mostly noise
 DOMINANT = 0.5  # a factor that explains this share of a feature's variance hides everything else in it
 FEWEST_BAGS = 20  # at one level, or a fifth of all the bags if that is more
 CUTS = (0.5, 0.25, 0.75, 0.1, 0.9)  # the quantiles of a summary at which the bags may be split in two
@@ -56,7 +56,7 @@ class Drivers:
         outcome = 1.0 * (data.label == code) if data.target is None else data.target
         by_feature: dict[str | None, list[Line]] = {}
         for line in lines:
-            if line["importance"] > WEAK * lines[0]["importance"]:
+            if all(abs(line[size]) > WEAK * abs(lines[0][size]) for size in ("importance", "effect")):
                 by_feature.setdefault(line["feature"], []).append(line)
         chosen = []
         for own in list(by_feature.values())[: 2 * most]:

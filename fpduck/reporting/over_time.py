@@ -11,8 +11,8 @@ from fpduck.reporting.validation import Line
 from fpduck.stats.drift import SIGNIFICANT, drifts
 
 FEWEST_STEPS, MOST_STEPS = 8, 64  # along a trace: enough for a shape, and as many as a panel shows
-ROWS_PER_STEP = 25  # in the smallest group: fewer make a ragged line
-FEWEST_BAGS = 3  # behind one point of it
+ROWS_PER_STEP = 100  # of each group, unless it has fewer bags: fewer make a ragged line
+FEWEST_BAGS = 10  # behind one point, or half of a small group
 
 
 def moment_text(task: Task, moment: float) -> str:
@@ -33,8 +33,9 @@ def traces(data: Data, feature: int, cells: Array, group: Array) -> dict[int, Ar
     bag, time, weight = data.bag[series.cell[rows]], series.time[rows], series.weight[rows]
     if not len(rows) or not np.ptp(time):
         return {}
-    sizes = np.bincount(group[bag][group[bag] >= 0], minlength=1)
-    steps = int(np.clip(sizes[sizes > 0].min(initial=len(rows)) / ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS))
+    grouped = (bag[group[bag] == code] for code in np.unique(group[bag]))
+    room = min(len(bags) / min(len(np.unique(bags)), ROWS_PER_STEP) for bags in grouped)
+    steps = int(np.clip(room, FEWEST_STEPS, MOST_STEPS))
     times, step = np.unique(time, return_inverse=True)
     if len(times) > steps:
         start = np.quantile(time, 0.02)  # a few long bags must not squeeze the others into a corner
@@ -47,7 +48,7 @@ def traces(data: Data, feature: int, cells: Array, group: Array) -> dict[int, Ar
     (bag, step), found = np.divmod(pairs, len(times)), {}
     for code in np.unique(group[bag][group[bag] >= 0]):
         own, own_step = mean[group[bag] == code], step[group[bag] == code]
-        kept = np.flatnonzero(np.bincount(own_step) >= FEWEST_BAGS)
+        kept = np.flatnonzero((counts := np.bincount(own_step)) >= min(FEWEST_BAGS, counts.max() / 2))
         if len(kept) > 1:
             quartiles = [np.quantile(own[own_step == at], [0.25, 0.5, 0.75]) for at in kept]
             found[int(code)] = np.vstack([times[kept], np.transpose(quartiles)])

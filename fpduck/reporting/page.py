@@ -100,7 +100,8 @@ class Page:
             "time": self._time() if task.is_backtest else None,
             "drivers": self._drivers() if self.effects else None,
             "traces": self._traces() if data.series else None,
-            "classes": self._classes() if len(self.classes) > FEW_CLASSES else None,
+            "classes": self._classes() if self.classes else [],
+            "few_classes": FEW_CLASSES,
             "misses": self._misses(),
             "unusual": self._unusual(),
             "faults": faults(task.reading),
@@ -238,7 +239,7 @@ class Page:
         line: Values = {"bag": bag_name(data.key[bag].as_py())}
         if data.target is not None:
             numbers = {"truth": data.target, **found.arrays()}
-            return line | {name: wording.like(own[bag], data.target.std()) for name, own in numbers.items()}
+            return line | {name: wording.like(own[bag], self.figures["mae"]) for name, own in numbers.items()}
         truth, prediction = data.label[bag], found.prediction[bag]
         if self.task.is_rare and self.ranking:
             prediction = self.task.positive

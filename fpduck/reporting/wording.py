@@ -81,6 +81,12 @@ def amount(value: float) -> str:
     return number(value) if np.isfinite(value) else "–"
 
 
+def duration(days: float) -> str:
+    units = {"day": days, "hour": days * 24, "minute": days * 1440}
+    unit, count = next(((unit, n) for unit, n in units.items() if n >= 1), ("second", days * 86_400))
+    return f"{number(count)} {unit}{'s' * (number(count) != '1')}"
+
+
 def rounded(value: float) -> str:
     """For an estimate, which does not bear a third digit."""
     return number(value, 2)
@@ -101,4 +107,7 @@ def chance(probability: float) -> str:
 
 
 def decimal(skill: float) -> str:
+    """Only a perfect skill is shown as 1."""
+    if 0.995 <= skill < 1:
+        return f"{min(skill, 0.999):.3f}"
     return f"{skill:z,.2f}" if np.isfinite(skill) else "–"
