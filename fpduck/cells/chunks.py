@@ -50,7 +50,8 @@ def _read(buffers: Array, is_hashed: Array, x: Array) -> Array:
         valid = carray(pointer(bitmap), rows, np.uint8)
         bounds = carray(pointer(buffers[4 + 3 * text]), rows + 1, np.uint32)
         letters = carray(pointer(buffers[5 + 3 * text]), int(np.int64(bounds[rows])), np.uint8)
-        for row in range(rows if is_hashed[text] else 0):
+        is_all_null = bitmap and not len(letters) and not valid[: (rows + 7) // 8].any()
+        for row in range(rows if is_hashed[text] and not is_all_null else 0):
             if not bitmap or valid[row >> 3] >> (row & 7) & 1:
                 own = hash_text(letters, np.int64(bounds[row]), np.int64(bounds[row + 1]), False)
                 hashes[row] += own * (ODD + np.uint64(2 * text))  # so that it counts which column has it

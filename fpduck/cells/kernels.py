@@ -16,6 +16,7 @@ SHIFT, SUM, LOW, HIGH, MISSING, PRODUCTS = range(6)
 LOST, BOTH = range(2)
 BLOCK = 32  # rows of one cell that are added together
 AHEAD = 24  # rows between asking memory for one and needing it
+CELLS_AHEAD = 2  # likewise
 LARGEST_SQUARE = LARGEST_VALUE**2
 
 # These allocate nothing, and counting references to their arrays would cost more than their work.
@@ -67,6 +68,12 @@ def add_rows(
     block, weighted, w = np.zeros((BLOCK, width)), np.zeros((BLOCK, width)), np.ones(BLOCK)
     found, tile = np.zeros((PRODUCTS, width)), np.empty((4, LANES))
     for c in range(len(n)):
+        if (
+            c + CELLS_AHEAD < len(n) and bounds[c + 1] - bounds[c] >= LANES
+        ):  # smaller cells are no work to overlap
+            for sums in state:
+                for i in range(0, sums.shape[1], LANES):
+                    prefetch(sums, (c + CELLS_AHEAD) * sums.shape[1] + i)
         for start in range(bounds[c], bounds[c + 1], BLOCK):
             m = min(BLOCK, bounds[c + 1] - start)
             _gather(x, weight, order, start, m, block, w)
