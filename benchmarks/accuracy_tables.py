@@ -86,19 +86,19 @@ def tables(results: list[Result]) -> str:
         "Accuracy": [_accuracy(result) for result in results],
         "Probabilities, rare classes and time": [_others(result) for result in results],
     }
-    return "\n\n".join(f"### {title}\n\n{_markdown(rows)}" for title, rows in sections.items())
+    return "\n\n".join(f"### {title}\n\n{markdown(rows)}" for title, rows in sections.items())
 
 
 def _summary(name: str, group: list[Result]) -> dict[str, str]:
     ratios = np.array([result.ratio(result.best) for result in group])
     everywhere = set.intersection(*(set(result.peers) for result in group))
-    single = {peer: _geometric([result.ratio(peer) for result in group]) for peer in sorted(everywhere)}
+    single = {peer: geometric([result.ratio(peer) for result in group]) for peer in sorted(everywhere)}
     closest = max(single, key=single.__getitem__, default=None)
     sure = np.concatenate([run.right[run.confidence >= SURE] for result in group for run in result.runs])
     return {
         "group": name,
         "sets": str(len(group)),
-        "error ratio": f"{_geometric(ratios):.2f}",
+        "error ratio": f"{geometric(ratios):.2f}",
         f"sets above {BEHIND}": str(np.sum(ratios > BEHIND)),
         "ratio to the best single peer": f"{single[closest]:.2f} (`{closest}`)" if closest else "",
         "lowest log loss on": str(sum(r.rule["log_loss"] < r.lowest("log_loss") for r in group)),
@@ -133,11 +133,11 @@ def _others(result: Result) -> dict[str, str]:
     }
 
 
-def _geometric(ratios: Array | list[float]) -> float:
+def geometric(ratios: Array | list[float]) -> float:
     return float(np.exp(np.mean(np.log(ratios))))
 
 
-def _markdown(rows: list[dict[str, str]]) -> str:
+def markdown(rows: list[dict[str, str]]) -> str:
     columns = list(max(rows, key=len, default={}))
     lines = [columns, ["---"] * len(columns), *([row.get(column, "") for column in columns] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

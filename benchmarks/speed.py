@@ -1,6 +1,6 @@
 """Fit and predict as multiples of the floor, and against the same job by hand.
 
-    python benchmarks/speed.py [shapes | varied | real] [--only NAME ...] [--by-hand]
+    python benchmarks/speed.py [shapes | varied | real | timed] [--only NAME ...] [--by-hand]
 
 `real` reads the three largest sets under $FPDUCK_SHARED/data/bags.
 """
@@ -50,12 +50,37 @@ def measure(con, roles, by_hand):
     return cells
 
 
+def timed():
+    """Against DuckDB sorting the rows by bag and time. Where classes drift apart, order earns a weight."""
+    heading("table", "sort", "predict", "fit", "fp_features")
+    for name, drift in {"order tells nothing": 0, "order tells": 1}.items():
+        with fpduck.connect() as con:
+            workload.create(con, "plain", workload.TIMED)
+            con.execute("CREATE TABLE dated AS SELECT *, 30 * random() AS day FROM plain; DROP TABLE plain")
+            con.execute(f"""
+                CREATE TABLE t AS SELECT * REPLACE (
+                    if({drift}, 'class ' || hash(bag) % 4, label) AS label,
+                    x0 + {drift} * 0.002 * (day - 15) * (hash(bag) % 4) AS x0)
+                FROM dated""")
+            roles = workload.TIMED.roles | {"time": "day"}
+            jobs = [
+                "SELECT max(COLUMNS(*)) FROM (FROM t ORDER BY bag, day OFFSET 1)",
+                "CALL fp_fit('m', 't', " + ", ".join(f"{role} := {v!r}" for role, v in roles.items()) + ")",
+                "FROM fp_predict('m', 't')",
+                f"FROM fp_features('t', bag := 'bag', features := {roles['features']}, time := 'day')",
+            ]
+            sort, fit, *rest = (seconds(lambda c=con, sql=sql: c.execute(sql).fetchall(), 1) for sql in jobs)
+            line(name, f"{sort:.2f} s", *(times(took / sort) for took in (rest[0], fit, rest[1])))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suite", nargs="?", default="shapes", choices=["shapes", "varied", "real"])
+    parser.add_argument("suite", nargs="?", default="shapes", choices=["shapes", "varied", "real", "timed"])
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--by-hand", action="store_true", help="LightGBM's time over fpduck's")
     arguments = parser.parse_args()
+    if arguments.suite == "timed":
+        raise SystemExit(timed())
     heading("table", "floor", "predict", "fit", *["by hand, lean", "by hand, full"] * arguments.by_hand)
     for con, name, roles in tables(arguments.suite, arguments.only):
         line(name, *measure(con, roles, arguments.by_hand))

@@ -32,6 +32,7 @@ SHAPES = {
     "many_bags": Shape(2_000_000, 6, (4, 3), 100_000),
     "sparse": Shape(2_000_000, 10, (5, 39, 9, 10, 21), 2_000, classes=20),
 }
+TIMED = replace(PLANTS, rows=3_000_000)
 _BASE = replace(PLANTS, rows=2_000_000)
 # One thing changed at a time, to find cliffs between the four shapes.
 VARIED = {

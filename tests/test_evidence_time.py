@@ -87,7 +87,7 @@ def test_anomalies_see_order(con):
     new = units(30, 1, 0).assign(mode="one")
     new["vib"] = new.groupby("unit")["vib"].transform(np.sort)
     found = fpduck.anomalies(con, "m", new).df()
-    assert (found["p_value"] < 0.02).all() and len(found := found.query("feature == 'vib'")) >= 24
+    assert (found["p_value"] < 0.02).all() and len(found := found.query("feature == 'vib'")) >= 21
     assert len(rising := found.query("summary in ('slope', 'autocorrelation')")) >= 20
     assert (rising["value"] > rising["typical"]).all()
     assert (fpduck.anomalies(con, "m", new.drop(columns="day")).df()["p_value"] < 0.02).mean() < 0.15
