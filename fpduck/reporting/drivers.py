@@ -50,7 +50,8 @@ class Drivers:
         """A line of fp_effects for each of the strongest features of a class, or with -1 of a number.
 
         A feature's summaries overlap, and may offset each other. Its line is the strongest that a plain
-        count bears out. Features that have no such line come last.
+        count bears out. Features with no such line come last, and
+        a line that the count contradicts is left out.
         """
         data, lines = self.data, [line for line in self._effects if line["class"] == code]
         outcome = 1.0 * (data.label == code) if data.target is None else data.target
@@ -60,9 +61,9 @@ class Drivers:
                 by_feature.setdefault(line["feature"], []).append(line)
         chosen = []
         for own in list(by_feature.values())[: 2 * most]:
-            counted = (line | {"split": _split(*self._summary(line), outcome)} for line in own)
-            agreeing = (line for line in counted if line["split"] and line["split"].z * line["effect"] > 0)
-            chosen.append(next(agreeing, own[0] | {"split": None}))
+            counted = [line | {"split": _split(*self._summary(line), outcome)} for line in own]
+            agreeing = [line for line in counted if line["split"] and line["split"].z * line["effect"] > 0]
+            chosen += (agreeing or [line for line in counted if not line["split"]])[:1]
         return sorted(chosen, key=lambda line: (not line["split"], -line["importance"]))[:most]
 
     def conditions(self, feature: int, levels: str | None = None) -> Conditions:
