@@ -128,3 +128,13 @@ def test_effects_find_the_true_drivers_and_not_a_correlated_bystander(con, seed,
     assert found["effect"][0] == pytest.approx(true_effect(2, -state[:, 1]), rel=0.2)
     assert found["effect"][1] == pytest.approx(true_effect(-1, 2 * state[:, 0]), rel=0.3)
     assert found["effect"][2:].abs().max() < 0.25 * found["effect"][0]
+
+
+def test_a_counter_that_is_mostly_zero_has_its_effect_in_counts(con):
+    table, random = units(1500, share=0, rows=6), np.random.default_rng(1)
+    errors = np.exp(random.normal(3, 1.5, 1500)).round() * (random.random(1500) < 0.06)
+    failing = random.random(1500) < np.where(errors > 0, 0.5, 0.01)
+    fit(con, table.assign(vib=errors[table["unit"]] * (1 + table["day"]), failing=failing[table["unit"]]))
+    found = fpduck.effects(con, "m").filter("class").df()
+    assert (found["feature"][0], found["low"][0]) == ("vib", 0) and found["high"][0] > 10
+    assert 0.3 < found["effect"][0] < 0.7 and (found["feature"] == "vib").sum() == 1

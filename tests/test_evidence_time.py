@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import fpduck
+from fpduck.api import read
+from fpduck.cells.horizon import default_gap
 from tests.fleet import ROLES, fit, risk, units
 
 
@@ -83,8 +85,11 @@ def test_an_update_equals_a_refit_with_bags_that_are_thinned(con):
 
 
 def test_anomalies_see_order(con):
-    fit(con, units(300, share=0).assign(mode="one"), label=None, time="day")
-    new = units(30, 1, 0).assign(mode="one")
+    def noise(rows):
+        return np.random.default_rng(len(rows)).normal(size=len(rows))
+
+    fit(con, units(300, share=0).assign(vib=noise), label=None, time="day")
+    new = units(30, 1, 0).assign(vib=noise)
     new["vib"] = new.groupby("unit")["vib"].transform(np.sort)
     found = fpduck.anomalies(con, "m", new).df()
     assert (found["p_value"] < 0.02).all() and len(found := found.query("feature == 'vib'")) >= 21
@@ -113,3 +118,24 @@ def test_a_model_that_fails_on_later_bags_says_so_and_is_humbled(con):
         summary["forward_skill"] == pytest.approx(summary["cv_skill"], abs=0.12)
         and "later" not in summary["notes"]
     )
+
+
+@pytest.mark.parametrize("role", ["label", "target"])
+def test_windows_stored_as_a_table_still_get_their_horizon_as_the_gap(con, role):
+    outcome = "event" if role == "label" else "time_left"
+    con.execute(f"""
+        CREATE TABLE readings AS FROM fp_simulate_fleet('readings');
+        CREATE TABLE failures AS FROM fp_simulate_fleet('failures');
+        CREATE TABLE stored AS FROM fp_windows('readings', unit := 'engine', time := 'day',
+            events := 'failures', lookback := INTERVAL 14 DAY, every := INTERVAL 5 DAY,
+            horizon := INTERVAL 60 DAY, outcome := '{outcome}')""")
+    data = read(
+        con,
+        "stored",
+        bag=["engine", "as_of"],
+        time="day",
+        split_by="engine",
+        factors=["regime"],
+        **{role: outcome},
+    )
+    assert default_gap(data) == 60

@@ -69,7 +69,7 @@ def test_boosted_trees_are_copied_out_exactly_and_their_supports_add_up(classes)
     table = lightgbm.Dataset(
         x[columns].T * 1.0, outcome.label if classes > 1 else outcome.value, init_score=np.repeat(start, 400)
     )
-    plain = lightgbm.train(boosting.SETTINGS | objective[classes - 1], table, 20).predict(
+    plain = lightgbm.train(boosting.settings_for(400) | objective[classes - 1], table, 20).predict(
         x[columns].T * 1.0, raw_score=True
     )
     scores = trees.scores(x)

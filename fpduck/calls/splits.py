@@ -9,6 +9,7 @@ import numpy as np
 
 from fpduck.calls.request import Request
 from fpduck.calls.training import Choice, check_trainable
+from fpduck.cells.horizon import default_gap
 from fpduck.core.arrays import Array, to_numpy
 from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
@@ -56,8 +57,8 @@ def periods(reading: Reading, folds: int, gap: float | None) -> Splits:
     fold, starts = later_periods(moment, folds)
     if not len(starts):
         raise InputError("all bags have one moment, so none is later. Cut windows with fp_windows' every.")
-    if gap is None and (gap := reading.data.default_gap()):
-        notes.append(f"gap is {gap:g}, the longest bag's span: give gap if the outcome looks further ahead")
+    if gap is None and (gap := default_gap(reading.data)):
+        notes.append(f"gap is {gap:g}, as far as the bags show: give gap if the outcome looks further ahead")
     latest = starts - gap + ROUNDING * np.abs(starts)
     if not (moment <= latest[0]).any():
         raise InputError(

@@ -143,17 +143,6 @@ class Data:
         low, high = np.quantile((series.end - series.span)[timed], [0.1, 0.9])
         return series.end if series.has_as_of or high - low > np.median(series.span[timed]) else None
 
-    def default_gap(self) -> float:
-        """The longest span where related bags have several moments, since such bags may share rows."""
-        assert self.series is not None
-        moment, (_, first, group) = (
-            self.series.end,
-            np.unique(self.cv_group, return_index=True, return_inverse=True),
-        )
-        return (
-            float(np.nanmax(self.series.span)) if (np.abs(moment - moment[first][group]) > 0).any() else 0.0
-        )
-
     def missing_values(self) -> int:
         return int((self.cell_sizes()[:, None] - self.measured()).sum())
 

@@ -9,6 +9,7 @@ from fpduck.core.arrays import Array
 KNOTS = (0.005, 0.1, 0.5, 0.9, 0.995)  # the quantiles between which a column's effect is a straight line
 MOST_CHOSEN = 25  # more than anyone reads
 WORTHWHILE = 0.003  # of the output's variance: a column that explains less is not chosen
+ALIKE = 0.7  # the correlation from which two columns of a family tell one story
 CURVE_COST = 4.0  # a bend must explain this many times what luck would
 
 
@@ -21,9 +22,12 @@ class Effect(NamedTuple):
 
 
 def additive_effects(
-    x: Array, output: Array, preference: Array, listed: Array, *, logistic: bool
+    x: Array, output: Array, preference: Array, family: Array, listed: Array, *, logistic: bool
 ) -> list[Effect]:
-    """For (columns, rows) `x`. The gain of a column counts by its `preference`; those `listed` always appear.
+    """For (columns, rows) `x`. The gain of a column counts by its `preference`.
+
+    Columns of one `family` are not chosen to offset each other, and one that is `listed` stands in for a family
+    of which none is chosen.
 
     With `logistic`, the output is a probability, and the effects add up in its log-odds.
     """
@@ -33,8 +37,10 @@ def additive_effects(
         for row, own in zip(x, known)
     ]
     bases = [_ramps(row, own) for row, own in zip(x, knots)]
-    chosen = _forward_selection(bases, output, preference)
-    chosen += [at for at in np.flatnonzero(listed).tolist() if at not in chosen and bases[at].size]
+    chosen = _forward_selection(bases, output, preference.astype(float), family)
+    chosen += [
+        at for at in np.flatnonzero(listed).tolist() if family[at] not in family[chosen] and bases[at].size
+    ]
     design = np.vstack([np.ones((1, len(output))), *(bases[at] for at in chosen)])
     slope = _regress(design, output, logistic)
     total, start, found = slope @ design, 1, []
@@ -57,22 +63,25 @@ def _ramps(values: Array, knots: Array) -> Array:
     return np.clip((values - knots[:-1, None]) / np.diff(knots)[:, None], 0, 1)
 
 
-def _forward_selection(bases: list[Array], output: Array, preference: Array) -> list[int]:
+def _forward_selection(bases: list[Array], output: Array, preference: Array, family: Array) -> list[int]:
     rows = len(output)
     chosen: list[int] = []
     rest, candidates = output - output.mean(), np.zeros((len(bases), len(KNOTS) - 1, rows))
     for at, basis in enumerate(bases):
         candidates[at, : len(basis)] = basis - basis.mean(axis=1, keepdims=True)
     flat, enough = candidates.reshape(-1, rows), WORTHWHILE * (rest @ rest)
+    whole = candidates.sum(axis=1)
+    whole /= np.linalg.norm(whole, axis=1, keepdims=True) + 1e-12
     while len(chosen) < min(MOST_CHOSEN, rows // 15 + 1) and len(bases):
         # What is left of a column that nearly repeats a chosen one is noise, which the ridge keeps out.
         gram = candidates @ candidates.swapaxes(1, 2) + 1e-4 * rows * np.eye(len(KNOTS) - 1)
         pull = candidates @ rest
         gain = (pull * np.linalg.solve(gram, pull[..., None])[..., 0]).sum(axis=1)
         best = int(np.argmax(gain * preference))
-        if gain[best] <= max(enough, CURVE_COST * len(KNOTS) * (rest @ rest) / rows):
+        if not preference[best] or gain[best] <= max(enough, CURVE_COST * len(KNOTS) * (rest @ rest) / rows):
             break
         chosen.append(best)
+        preference[(family == family[best]) & (np.abs(whole @ whole[best]) > ALIKE)] = 0
         axes, sizes, _ = np.linalg.svd(candidates[best].T, full_matrices=False)
         axes = axes[:, sizes > 1e-6]
         rest -= axes @ (rest @ axes)

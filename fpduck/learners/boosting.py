@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,6 @@ SETTINGS = {
     "num_leaves": 12,
     "extra_trees": True,  # random thresholds smooth the fit
     "feature_fraction": 0.3,
-    "min_data_in_leaf": 8,
-    "lambda_l2": 5.0,
     "learning_rate": 0.1,
     "max_delta_step": 3.0,  # a pure leaf of a rare class would otherwise jump
     "max_bin": 48,
@@ -26,6 +25,12 @@ SETTINGS = {
     "force_col_wise": True,
     "verbose": -1,
 }
+
+
+def settings_for(rows: int) -> dict[str, Any]:
+    """A large sample is mostly of overlapping windows, whose likeness small leaves would learn by heart."""
+    leaf = int(np.clip(rows / 500, 8, 50))
+    return SETTINGS | {"min_data_in_leaf": leaf, "lambda_l2": 0.6 * leaf}
 
 
 def fit_boosting(x: Array, outcome: Outcome, rounds: Sequence[int], columns: Array) -> list[Trees]:
@@ -40,7 +45,7 @@ def fit_boosting(x: Array, outcome: Outcome, rounds: Sequence[int], columns: Arr
     table = lightgbm.Dataset(
         x[columns].T.astype(np.float32), truth, init_score=np.repeat(start, len(outcome))
     )
-    text = lightgbm.train(SETTINGS | objective, table, max(rounds)).model_to_string()
+    text = lightgbm.train(settings_for(len(outcome)) | objective, table, max(rounds)).model_to_string()
     # What a tree's value adds to each score: its own class's, or for two classes half to each side.
     loading = np.array([[-0.5, 0.5]]) if outcome.width == 2 else np.eye(outcome.width)
     described = text.split("end of trees")[0].split("\nTree=")[1:]

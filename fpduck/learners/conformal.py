@@ -14,7 +14,8 @@ from fpduck.learners.extra_trees import grow_extra_trees
 from fpduck.learners.outcome import Outcome
 from fpduck.learners.trees import Trees
 
-BANDS, BAND_ROWS = 3, 80  # with fewer rows in each, one band's quantile is steadier
+# The quantiles that part the bands: the most that leave each band enough rows for a steady quantile.
+EDGES, BAND_ROWS = [(0.1, 1 / 3, 2 / 3, 0.9), (1 / 3, 2 / 3)], 80
 EVEN_SHARE = 0.15  # of the mean error, which every row is expected to have: the trees' guess is noisy
 SMOOTHING = 25  # rows in a node, below which it is not split
 
@@ -42,8 +43,8 @@ class ConformalIntervals:
             trees, expected = grow_extra_trees(
                 x, size, cv_group, chance, roots=1.0, effort=0.3, smallest=SMOOTHING
             )
-        bands = BANDS if judged.sum() >= BANDS * BAND_ROWS else 1
-        edge = np.quantile(prediction[judged], np.arange(1, bands) / bands)
+        shares = next((edges for edges in EDGES if judged.sum() * edges[0] >= BAND_ROWS), ())
+        edge = np.quantile(prediction[judged], shares)
         ratio = np.abs(error) / _expected(mean, expected)
         return ConformalIntervals(binner, trees, mean, edge, _band(edge, prediction)[judged], ratio[judged])
 

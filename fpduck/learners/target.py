@@ -42,7 +42,11 @@ class TargetScale:
         band_mean = np.bincount(label, value) / np.bincount(label)
         least, near_low, near_high, most = np.quantile(value, [0, 0.1, 0.9, 1])
         room, beyond = CROWDED * (near_high - near_low), EXTRAPOLATION * (most - least)
-        margin = beyond * np.array([-1.0 * (near_low - least > room), most - near_high > room])
+        tails = (
+            near_low - least > room and not _is_abrupt(value),
+            most - near_high > room and not _is_abrupt(-value),
+        )
+        margin = beyond * np.array([-1.0, 1.0]) * tails
         low, high = margin + np.array([least, most])
         extremes = margin * unit + np.array([tame.min(), tame.max()])
         scale = TargetScale(origin, unit, low, high, extremes, band_mean - band_mean.mean())
@@ -56,3 +60,9 @@ class TargetScale:
         return np.select(
             [value <= self.low, value >= self.high], self.extremes, self.origin + self.unit * value
         )
+
+
+def _is_abrupt(value: Array) -> bool:
+    """Whether the values stay as dense right up to their lowest, as days left do; a tail would thin out."""
+    ordered, few = np.sort(value), max(len(value) // 100, 5)
+    return len(value) > 3 * few and bool(ordered[few] - ordered[0] <= ordered[3 * few] - ordered[few])

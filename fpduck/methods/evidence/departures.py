@@ -14,6 +14,7 @@ from fpduck.methods.evidence.kernels import GAP, SPREAD
 from fpduck.methods.evidence.residuals import Residuals
 
 FEWEST_ROWS = 4  # fewer are often close together by chance
+FEWEST_POINTS = 6  # fewer show any trend by chance
 VERY_WIDE = 15.0  # a cell that departs this far in spread is looked at for a change of units
 DISTANCES = np.array([[False, True], [False, False], [False, True]])  # the terms behind `class_distances`
 WATCHED_TRENDS = [s for s in TRENDS if s.name in ("slope", "autocorrelation", "largest_rise", "largest_fall")]
@@ -93,4 +94,5 @@ def class_distances(residuals: Residuals, sums: Array) -> Array:
 
 def watched_trends(sequences: Sequences) -> Array:
     """(bags, WATCHED_TRENDS x d) of the residuals."""
-    return np.hstack([summary.of(sequences.trends) for summary in WATCHED_TRENDS])
+    enough = sequences.trends.points >= FEWEST_POINTS
+    return np.hstack([np.where(enough, summary.of(sequences.trends), np.nan) for summary in WATCHED_TRENDS])

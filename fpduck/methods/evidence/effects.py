@@ -25,6 +25,7 @@ PLAINER = {
     "slope": 1.2,
     "sd": 1.15,
     "share": 1.15,
+    "correlation": 0.7,
 }  # preferred where they explain nearly as much
 OBSCURE = ("contrast", "concentration", "sd_between_cells", "rows_per_cell", "cells", "trend_end", "trend_sd")
 
@@ -45,10 +46,13 @@ def effects_of(rule: Rule, training: Data) -> pa.Table:
 
     scores, values = map(np.concatenate, zip(*rule.blocks(data, read)))
     origin, unit = column_scale(rule, profile.columns)
-    offered = [at for at in _offered(profile.columns) if np.isfinite(unit[at])]
+    offered = [at for at in _offered(profile.columns, values.T) if np.isfinite(unit[at])]
     columns, x = [profile.columns[at] for at in offered], values.T[offered].round(9)
     preference = np.array(
         [PLAINER.get(c.summary, 1) * (0.95 if c.level >= 0 and c.feature >= 0 else 1) for c in columns]
+    )
+    family = np.array(
+        [column.feature if column.feature >= 0 else -1 - at for at, column in enumerate(columns)], np.int64
     )
     listed = np.array([column.summary == "mean" and column.level < 0 for column in columns], bool) & (
         len(x) < len(scores) or profile.features < len(scores) / 20
@@ -61,7 +65,7 @@ def effects_of(rule: Rule, training: Data) -> pa.Table:
         found = [
             (code, effect)
             for code, output in zip(classes, outputs)
-            for effect in additive_effects(x, output, preference, listed, logistic=not target)
+            for effect in additive_effects(x, output, preference, family, listed, logistic=not target)
         ]
     found.sort(key=lambda line: (-round(line[1].importance, 9), -line[1].change))
     at, low, high, change, importance = np.array([effect for _, effect in found]).reshape(-1, 5).T
@@ -70,19 +74,35 @@ def effects_of(rule: Rule, training: Data) -> pa.Table:
         {
             "class": np.array([code for code, _ in found], np.int64),
             **column_names(rule, training.vocabulary, [profile.columns[place] for place in at]),
-            "importance": importance * scale,
-            "low": low * unit[at] + origin[at],
-            "high": high * unit[at] + origin[at],
-            "effect": change * scale,
+            "importance": importance.round(9) * scale,
+            "low": _tidy(low, origin[at], unit[at]),
+            "high": _tidy(high, origin[at], unit[at]),
+            "effect": change.round(9) * scale,
         }
     )
 
 
-def _offered(columns: list[Column]) -> list[int]:
-    """Those that a person can read, each like for like where it can be."""
-    every = set(columns)
-    return [
-        at
-        for at, column in enumerate(columns)
-        if column.summary not in OBSCURE and (column.adjusted or column._replace(adjusted=True) not in every)
-    ]
+def _tidy(values: Array, origin: Array, unit: Array) -> Array:
+    """In the user's units, where what is 0 but for rounding is 0."""
+    found = values * unit + origin
+    return np.where(np.abs(found) < 1e-8 * unit, 0, found)
+
+
+def _offered(columns: list[Column], values: Array) -> list[int]:
+    """Those that a person can read, each like for like where it can be.
+
+    A feature that mostly stands at one value, as an error counter does, is read raw: adjusted, its
+    percentiles would be those of the adjustment.
+    """
+    every, still = set(columns), set()
+    for column, own in zip(columns, values):
+        if column == Column("mean", "reading", column.feature) and np.isfinite(own).any():
+            known = own[np.isfinite(own)].round(9)
+            still |= {column.feature} if np.mean(known == np.median(known)) > 0.5 else set()
+
+    def is_offered(column: Column) -> bool:
+        if column.feature in still or (column.summary == "correlation" and column.other in still):
+            return not column.adjusted
+        return column.adjusted or column._replace(adjusted=True) not in every
+
+    return [at for at, column in enumerate(columns) if column.summary not in OBSCURE and is_offered(column)]

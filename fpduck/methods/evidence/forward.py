@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fpduck.cells.data import Data
+from fpduck.cells.horizon import default_gap
 from fpduck.core.arrays import Array
 from fpduck.learners.stacking import Stack, calibrate
 from fpduck.methods.evidence.cell_training import CellTraining
@@ -34,7 +35,7 @@ class Forward:
             return None
         sample, start = weighing.sample, np.nanquantile(moment, 1 - LATER, method="higher")
         earlier = (moment < start) & (
-            moment <= start - (data.default_gap() if gap is None else gap) + 1e-14 * abs(start)
+            moment <= start - (default_gap(data) if gap is None else gap) + 1e-14 * abs(start)
         )
         training, tested = earlier[sample.sampled], (moment >= start)[sample.sampled]
         before, outcome = sample.outcome[training], sample.outcome[tested]

@@ -137,7 +137,18 @@ class Explanation:
         )
         origin, unit = column_scale(block.rule, [columns[at] for at in lead])
         unit[np.isin(reason, [REASONS[none] for none in ("mix", "correlation", "not measured")])] = np.nan
-        value, typical = values[lead].T * unit + origin, encoder.typical[lead] * unit + origin
+        value, typical = (
+            values[lead].T * unit + origin,
+            np.tile(encoder.typical[lead] * unit + origin, (len(bags), 1)),
+        )
+        for at, column in enumerate(columns[place] for place in lead):
+            if (
+                column.timed
+                and column.dimension == "reading"
+                and (twin := column._replace(adjusted=True)) in columns
+            ):
+                own = columns.index(twin)  # so that the typical value is of the conditions at that time
+                typical[:, at] = value[:, at] - (values[own] - encoder.typical[own]) * unit[at]
         reason = np.where((reason == REASONS["rises"]) & (values[lead].T < 0), REASONS["falls"], reason)
         cell = np.full(support.shape, -1)
         for which, extreme in ("lowest", -self.cells.low), ("highest", self.cells.high):

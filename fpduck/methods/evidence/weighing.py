@@ -107,8 +107,10 @@ class Weighing:
         return scores
 
     def _worthwhile(self) -> float:
-        """For a number, it goes by what is left to gain, which may be very little."""
-        return WORTHWHILE * (self.baseline_loss if self.sample.target is None else 2 * self.losses().sum())
+        """For a number it goes by what is left to gain. Most of a rare class's loss can never be saved."""
+        if self.sample.target:
+            return WORTHWHILE * 2 * self.losses().sum()
+        return WORTHWHILE * self.baseline_loss / (4 if self.sample.has_rare_class else 1)
 
     def _names(self, without: Collection[str]) -> tuple[str, ...]:
         return tuple(name for name in self.families if name not in without)
