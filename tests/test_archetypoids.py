@@ -11,8 +11,6 @@ from scipy.optimize import nnls
 from scipy.spatial.distance import cdist, pdist
 
 import fpduck
-from fpduck.api import read
-from fpduck.stats.archetypoids import extreme_bags
 from fpduck.stats.archetypoids.cloud import Cloud
 from fpduck.stats.archetypoids.dissimilarities import embed
 from fpduck.stats.archetypoids.hull import blend
@@ -247,14 +245,6 @@ def test_a_label_is_neither_suggested_nor_taken_as_a_factor(con):
         con.sql("FROM fp_archetypoids('coded', 2, bag := 'bag')").fetchall()
     with pytest.raises(duckdb.Error, match='"code" never changes within a bag'):
         con.sql("FROM fp_archetypoids('coded', 2, bag := 'bag', factors := ['code', 'q1'])").fetchall()
-
-
-@pytest.mark.parametrize("needs", ["cells", "rows"])
-def test_bags_that_are_already_read(con, plants, needs):
-    data = read(con, plants, bag="plant", label="segment", needs=needs)
-    extremes = extreme_bags(data, 3)
-    assert sorted(data.key.take(extremes.index).to_pylist()) == ["0", "1", "2"]
-    assert extremes.weights.shape == (60, 3)
 
 
 def test_mds_keeps_distances_and_the_hplot_is_the_sd_of_column_differences():

@@ -206,3 +206,13 @@ def test_labels_serve_where_classes_overlap_and_the_latest_are_unknown(con):
     assert (drift(con, new).p_value > 0.001).all()
     weekly = drift(con, new, per="week")
     assert (weekly.p_value > 0.001).all() and (weekly.bags == 100).all()
+
+
+def test_a_sparse_counters_shift_is_in_counts_whichever_level_is_quietest(con):
+    def counted(seed, share):
+        frame, random = fleet(seed, range(600), sensors=["s0"]), np.random.default_rng(seed)
+        size = np.where(frame["regime"] == "high", 100.0, 0.01)
+        return frame.assign(s0=size * (random.random(600) < share)[frame["unit"]])
+
+    fit(con, counted(0, 0.1))
+    assert fpduck.drift(con, "m", counted(1, 0.3)).df()["shift"][0] == pytest.approx(10, rel=0.3)

@@ -37,11 +37,14 @@ class Caps:
         return Caps(ROOM * np.maximum(below, least), ROOM * np.maximum(above, least), sd, usual)
 
     def apply(self, cells: StandardCells, centre: Array) -> StandardCells:
-        floor, ceiling = centre - self.below, centre + self.above
-        wild = np.nonzero((cells.low < floor) | (cells.high > ceiling) | (cells.sd > self.widest_sd))
-        if not len(wild[0]):
+        # Whole rows of limits, since numpy is slow to repeat a short one along many cells.
+        below, above, widest = (
+            np.tile(a, (len(centre), 1)) for a in (self.below, self.above, self.widest_sd)
+        )
+        is_wild = (cells.low < centre - below) | (cells.high > centre + above) | (cells.sd > widest)
+        if not len((wild := np.divmod(np.flatnonzero(is_wild), max(centre.shape[1], 1)))[0]):
             return cells
-        floor, ceiling, usual = floor[wild], ceiling[wild], self.usual_sd[wild[1]]
+        floor, ceiling, usual = centre[wild] - below[wild], centre[wild] + above[wild], self.usual_sd[wild[1]]
         mean, sd = _lowered(
             cells.mean[wild], cells.sd[wild], cells.low[wild], cells.high[wild], ceiling, usual
         )

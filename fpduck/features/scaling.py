@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from fpduck.cells.data import Data
 from fpduck.cells.moments import Moments
-from fpduck.core.arrays import Array
+from fpduck.core.arrays import Array, frozen
 from fpduck.features.hierarchy import FactorHierarchy
 
 LEAST_UNIT = 1e-140  # so that one over its square is finite
@@ -54,7 +55,10 @@ class Scaler:
     def fit(hierarchy: FactorHierarchy, data: Data, place: Array) -> "Scaler":
         """From the cells at `place`, which come in a random order."""
         assert data.moments is not None
-        mean, sd = (np.ascontiguousarray(a.T) for a in (data.moments.mean[place], _sd(data.moments, place)))
+        zero = np.zeros((1, data.moments.mean.shape[1]))
+        mean, sd = (
+            np.ascontiguousarray(a.T) for a in _standardised(data.moments, place, zero, zero + 1)[1:3]
+        )
         origin, unit, _ = _scales(mean, sd, np.zeros(len(place), np.int64), 1)
         unit = np.where(unit > 0, unit, np.where(origin != 0, np.abs(origin), 1.0)).clip(LEAST_UNIT)
         level, few = hierarchy.locate(data.codes[place])[0], slice(SURVEY_CELLS)
@@ -77,8 +81,7 @@ class Scaler:
         if len(origin) > 1:
             row = np.where(self.by >= 0, level[self.by].T, -1)
             origin, unit = (np.take_along_axis(a, row, axis=0) for a in (origin, unit))
-        measured = m.measured.take(place, axis=0)
-        mean, low, high = (_bounded(a.take(place, axis=0), origin, unit) for a in (m.mean, m.low, m.high))
+        measured, mean, sd, low, high, gain = _standardised(m, place, origin, unit)
         return StandardCells(
             place=place,
             bag=np.cumsum(np.diff(data.bag[place], prepend=-1) > 0) - 1,
@@ -87,27 +90,49 @@ class Scaler:
             n=m.n[place],
             measured=measured,
             mean=mean,
-            sd=_bounded(_sd(m, place), 0.0, unit),
+            sd=sd,
             low=low,
             high=high,
             scatter=m.scatter,
-            gain=(measured > 0) / unit,
+            gain=gain,
             origin=origin,
             unit=unit,
         )
 
 
-def _bounded(values: Array, origin: Array | float, unit: Array) -> Array:
-    values -= origin
-    values /= unit
-    return np.clip(values, -LARGEST, LARGEST, out=values)
+def _standardised(m: Moments, place: Array, origin: Array, unit: Array) -> Array:
+    """(6, c, d): `measured`, `mean`, `sd`, `low`, `high` and `gain`."""
+    found = np.empty((6, len(place), m.mean.shape[1]))
+    measured, mean, scatter, low, high, origin, unit = map(
+        frozen, (m.measured, m.mean, m.scatter, m.low, m.high, origin, unit)
+    )
+    _standardise(frozen(place, np.int64), measured, mean, scatter, low, high, origin, unit, found)
+    return found
 
 
-def _sd(moments: Moments, place: Array) -> Array:
-    d = moments.mean.shape[1]
-    diagonal = np.cumsum(np.arange(d + 1, 1, -1)) - d - 1
-    squares = moments.scatter.take(place[:, None] * moments.scatter.shape[1] + diagonal)
-    return np.sqrt(squares / np.maximum(moments.measured.take(place, axis=0), 1))
+@njit(cache=True, nogil=True, error_model="numpy")
+def _standardise(
+    place: Array,
+    measured: Array,
+    mean: Array,
+    scatter: Array,
+    low: Array,
+    high: Array,
+    origin: Array,
+    unit: Array,
+    found: Array,
+) -> None:
+    d = mean.shape[1]
+    for row in range(len(place)):
+        c, own, diagonal = place[row], row if len(unit) > 1 else 0, 0
+        for j in range(d):
+            gain = 1 / unit[own, j]
+            found[0, row, j], found[5, row, j] = measured[c, j], gain if measured[c, j] > 0 else 0.0
+            found[2, row, j] = min(np.sqrt(scatter[c, diagonal] / max(measured[c, j], 1.0)) * gain, LARGEST)
+            for at, value in (1, mean[c, j]), (3, low[c, j]), (4, high[c, j]):
+                value = (value - origin[own, j]) * gain
+                found[at, row, j] = LARGEST if value > LARGEST else -LARGEST if value < -LARGEST else value
+            diagonal += d - j
 
 
 def _scales(mean: Array, sd: Array, level: Array, levels: int) -> tuple[Array, Array, Array]:

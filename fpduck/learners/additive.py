@@ -26,7 +26,7 @@ def additive_effects(
 ) -> list[Effect]:
     """For (columns, rows) `x`. The gain of a column counts by its `preference`.
 
-    Columns of one `family` are not chosen to offset each other, and one that is `listed` stands in for a family
+    Columns of one `family` are not chosen to offset each other. One that is `listed` stands in for a family
     of which none is chosen.
 
     With `logistic`, the output is a probability, and the effects add up in its log-odds.

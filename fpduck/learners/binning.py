@@ -36,7 +36,7 @@ class Binned:
 
     def standard_scores(self, columns: Array, kind: type = np.float64) -> Array:
         """(rows, columns), 0 where missing."""
-        return np.multiply(self.step[columns].T, 1 / STEPS_PER_SD, dtype=kind, order="C")
+        return np.multiply(np.ascontiguousarray(self.step[columns].T), kind(1 / STEPS_PER_SD), dtype=kind)
 
     def normal_scores(self, columns: Array, kind: type = np.float64) -> Array:
         """(rows, columns) the ranks as quantiles of a normal distribution, 0 where missing."""

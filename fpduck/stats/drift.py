@@ -135,7 +135,9 @@ class _Feature:
         rows = self._per_group(self.rows, self.used)
         variance = self._per_group(scatter, self.used) / (rows - 2)
         varying = variance[self.new & (variance > 0)]
-        is_own = (rows >= SCALE_ROWS) & (variance > 0)
+        # A counter that mostly stands at one value has no scale per group: the quietest would outweigh all.
+        is_still = self.used.any() and np.mean(self.mean[self.used] == np.median(self.mean[self.used])) > 0.5
+        is_own = (rows >= SCALE_ROWS) & (variance > 0) & (not is_still)
         self.scale = np.sqrt(np.where(is_own, variance, varying.mean() if len(varying) else 1.0))
         freedom = self._per_group(self.rows - 1, self.used)
         self.within = self._per_group(self.squares, self.used) / freedom  # the variance of one cell's rows

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from fpduck.core.arrays import Array
-from fpduck.features.pooled import Pooled, pool
+from fpduck.core.arrays import Array, frozen
 from fpduck.features.scaling import LARGEST
 from fpduck.features.sequences import Sequences
 from fpduck.features.trends import TRENDS
@@ -43,46 +43,85 @@ class Departures:
 
     @staticmethod
     def of(residuals: Residuals) -> "Departures":
-        raw, batch, prints, starts = (
-            residuals.bags.raw,
-            residuals.batch,
-            residuals.model.prints,
-            residuals.starts,
+        raw, batch, prints, at = residuals.bags.raw, residuals.batch, residuals.model.prints, residuals.at
+        count, d = len(residuals.starts), raw.mean.shape[1]
+        cells, bags = np.zeros((3, len(at), d)), np.zeros((8, count, d))
+        own = at, residuals.owner, batch.regime, batch.weight, residuals.centre
+        _depart(
+            *own,
+            raw.measured,
+            raw.mean,
+            raw.sd,
+            raw.low,
+            raw.high,
+            frozen(prints.between_sd),
+            prints.within_sd,
+            cells,
+            bags,
         )
-        measured, mean, sd, low, high = (
-            a if len(a) == len(residuals.at) else a.take(residuals.at, axis=0)
-            for a in (raw.measured, raw.mean, raw.sd, raw.low, raw.high)
-        )
-        between, within = (a.take(batch.regime, axis=0) for a in (prints.between_sd, prints.within_sd))
-        residual, trust = np.where(measured > 0, mean - residuals.centre, 0), np.sqrt(batch.weight)[:, None]
-        gap, wide = np.abs(residual), 2 * (sd / within - 1)
-        of_mean = gap * trust / between
-        worst = np.minimum(np.maximum(of_mean, wide), LARGEST)
-        # One wild row moves the mean by less than the standard deviation, so it leaves this at 0 or below.
-        bulk = (gap - sd) * np.minimum(trust, 1) / between
-        if (spread := wide > VERY_WIDE).any():
-            above, below = (high - mean)[spread], (mean - low)[spread]
-            # The mean of (high - x)(x - low) over the range, which sentinels at one end leave small.
-            inner = (above * below - sd[spread] ** 2) / (above + below) - 1e-12 * (above + below)
-            bulk[spread] = np.fmax(bulk[spread], inner / np.maximum(within, between)[spread])
-        pooled = pool(
-            residuals.owner,
-            len(starts),
-            Pooled(raw.n[residuals.at], measured, residual, measured * sd**2, low, high),
-        )
-        weight, enough = residuals.per_bag(batch.weight), pooled.measured >= FEWEST_ROWS
-        sd = np.sqrt(pooled.squares / np.maximum(pooled.measured - 1, 1))
-        bags = BagDepartures(
-            rows=residuals.per_bag(raw.n[residuals.at]),
+        weighted, worst, misfit, measured, total, squares, low, high = bags
+        weight, enough = residuals.per_bag(batch.weight), measured >= FEWEST_ROWS
+        sd = np.sqrt(np.maximum(squares - total**2 / measured, 0) / (measured - 1))
+        whole = BagDepartures(
+            rows=residuals.per_bag(raw.n[at]),
             noise=1 / weight,
-            offset=residuals.per_bag(residual * batch.weight[:, None]) / weight[:, None],
-            sd=np.where(enough, sd * (pooled.high > pooled.low), np.nan),
-            extent=np.where(enough, pooled.high - pooled.low, 0),
-            worst=np.maximum.reduceat(worst, starts),
-            misfit=residuals.per_bag(np.minimum(worst, 10) @ np.ones(worst.shape[1]))
-            / (residuals.cell_counts * max(worst.shape[1], 1)),
+            offset=weighted / weight[:, None],
+            sd=np.where(enough, sd * (high > low), np.nan),
+            extent=np.where(enough, high - low, 0),
+            worst=worst,
+            misfit=misfit.sum(axis=1) / (residuals.cell_counts * max(d, 1)),
         )
-        return Departures(of_mean, worst, bulk, bags)
+        return Departures(cells[0], cells[1], cells[2], whole)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _depart(
+    at: Array,
+    owner: Array,
+    regime: Array,
+    weight: Array,
+    centre: Array,
+    measured: Array,
+    mean: Array,
+    sd: Array,
+    low: Array,
+    high: Array,
+    between_sd: Array,
+    within_sd: Array,
+    cells: Array,
+    bags: Array,
+) -> None:
+    """Fills in the cells' `Departures`, and the sums and extremes behind their bags'."""
+    for row in range(len(at)):
+        c, b, trust = at[row], owner[row], np.sqrt(weight[row])
+        for j in range(centre.shape[1]):
+            rows = measured[c, j]
+            if rows == 0:
+                continue
+            residual, between, within = (
+                mean[c, j] - centre[row, j],
+                between_sd[regime[row], j],
+                within_sd[regime[row], j],
+            )
+            of_mean, wide = abs(residual) * trust / between, 2 * (sd[c, j] / within - 1)
+            worst = min(max(of_mean, wide), LARGEST)
+            # One wild row moves the mean by less than the sd, so it leaves this at 0 or below.
+            bulk = (abs(residual) - sd[c, j]) * min(trust, 1.0) / between
+            if wide > VERY_WIDE:
+                above, below = high[c, j] - mean[c, j], mean[c, j] - low[c, j]
+                # The mean of (high - x)(x - low) over the range, which sentinels at one end leave small.
+                inner = (above * below - sd[c, j] * sd[c, j]) / (above + below) - 1e-12 * (above + below)
+                bulk = max(bulk, inner / max(within, between))
+            cells[0, row, j], cells[1, row, j], cells[2, row, j] = of_mean, worst, bulk
+            is_first = bags[3, b, j] == 0
+            bags[0, b, j] += weight[row] * residual
+            bags[1, b, j] = max(bags[1, b, j], worst)
+            bags[2, b, j] += min(worst, 10.0)
+            bags[3, b, j] += rows
+            bags[4, b, j] += rows * residual
+            bags[5, b, j] += rows * (residual * residual + sd[c, j] * sd[c, j])
+            bags[6, b, j] = low[c, j] if is_first else min(bags[6, b, j], low[c, j])
+            bags[7, b, j] = high[c, j] if is_first else max(bags[7, b, j], high[c, j])
 
 
 def class_distances(residuals: Residuals, sums: Array) -> Array:

@@ -64,7 +64,7 @@ class EnsembleTraining:
             self._start(profile, values)
         if profile.timed and not weighing.is_settled():
             self._try_order()
-        if not weighing.earn_their_place(TIMED_TERMS):
+        if profile.timed and not weighing.earn_their_place(TIMED_TERMS):
             weighing.drop(TIMED_TERMS)
             self._forget_time()
         # For common classes without time, it costs more than all the rest and gained nothing.

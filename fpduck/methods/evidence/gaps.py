@@ -27,8 +27,9 @@ class GapCounts:
 
     def unfamiliar(self, measured: Array, bag: Array) -> Array:
         """(c, d) bool, for the cells of some bags that are numbered from 0."""
-        lacking = measured == 0
-        if not lacking.any():
-            return lacking
-        throughout = np.logical_and.reduceat(lacking, np.flatnonzero(np.diff(bag, prepend=-1)))[bag]
-        return lacking & (np.where(throughout, self.throughout, self.in_a_cell) < ENOUGH_BAGS)
+        found = np.zeros(measured.shape, bool)
+        for j in np.flatnonzero(self.throughout < ENOUGH_BAGS) if not measured.all() else ():
+            found[:, j] = lacking = measured[:, j] == 0
+            if self.in_a_cell[j] >= ENOUGH_BAGS and lacking.any():
+                found[:, j] = (np.bincount(bag, ~lacking) == 0)[bag]
+        return found

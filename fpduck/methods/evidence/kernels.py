@@ -25,6 +25,31 @@ class Batch(NamedTuple):
     filled: Array  # the share of `dof` that each feature has
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def fill_batch(
+    at: Array,
+    dof: Array,
+    damping: Array,
+    mean: Array,
+    centre: Array,
+    limits: Array,
+    scale: Array,
+    measured: Array,
+    residual: Array,
+    gain: Array,
+    filled: Array,
+) -> None:
+    """Fills in the last three, for the cells `at`. A residual is capped, or NaN where there is no mean."""
+    for row in range(len(at)):
+        for j in range(centre.shape[1]):
+            gap = mean[at[row], j] - centre[row, j]
+            residual[row, j] = (
+                limits[0, j] if gap < limits[0, j] else limits[1, j] if gap > limits[1, j] else gap
+            )
+            gain[row, j] = scale[at[row], j] * damping[row]
+            filled[row, j] = max(measured[at[row], j] - 1, 0.0) / max(dof[row], 1.0)
+
+
 @njit(inline="always")
 def _products(
     residual: Array, row: int, scatter: Array, gain: Array, c: int, of_mean: Array, of_rows: Array

@@ -9,7 +9,7 @@ from fpduck.core.codes import rank
 from fpduck.features.adjusting import Adjusted
 from fpduck.features.conditions import FLOOR, ConditionEffects
 from fpduck.methods.evidence.fingerprints import Fingerprints
-from fpduck.methods.evidence.kernels import Batch, impute
+from fpduck.methods.evidence.kernels import Batch, fill_batch, impute
 from fpduck.methods.evidence.mix import Mix
 from fpduck.methods.evidence.regimes import Regimes
 
@@ -89,16 +89,29 @@ class Residuals:
 
 def _batch(bags: Adjusted, at: Array, regimes: Regimes, centre: Array, limits: Array, noise: Array) -> Batch:
     cells, rows = bags.cells, bags.cells.n[at] - 1
-    damping = SHAPE_CAP / (rows + SHAPE_CAP)
+    damping, (residual, gain, filled) = SHAPE_CAP / (rows + SHAPE_CAP), np.empty((3, *centre.shape))
+    fill_batch(
+        at,
+        rows,
+        np.sqrt(damping),
+        bags.location,
+        centre,
+        frozen(limits),
+        cells.gain,
+        cells.measured,
+        residual,
+        gain,
+        filled,
+    )
     return Batch(
         place=cells.place[at],
         regime=regimes.of(cells, at),
-        residual=np.clip(bags.location.take(at, axis=0) - centre, *limits),
+        residual=residual,
         weight=1 / (noise[0] + noise[1] / (rows + 1)),
         scatter=frozen(cells.scatter),
-        gain=cells.gain.take(at, axis=0) * np.sqrt(damping)[:, None],
+        gain=gain,
         dof=rows * damping,
-        filled=np.maximum(cells.measured.take(at, axis=0) - 1, 0) / np.maximum(rows, 1)[:, None],
+        filled=filled,
     )
 
 

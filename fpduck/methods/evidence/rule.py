@@ -26,7 +26,7 @@ from fpduck.methods.evidence.residuals import CellModel, Residuals
 
 T = TypeVar("T")
 BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with the bags
-MAX_BLOCK = 8192  # cells, whose arrays then stay in the processor's cache
+MAX_BLOCK = 25_000  # cells, whose arrays then stay in the processor's cache
 # Weights that were fitted with a telling feature overstate the rest, by about this share without it.
 HUMILITY = 0.7
 SOME_ROWS = 1 / 3  # to the ensemble, a feature that is missing in this share of a bag's rows is lost

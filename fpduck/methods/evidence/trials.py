@@ -21,6 +21,7 @@ from fpduck.methods.evidence.sample import Sample
 FIRM_KERNEL, KERNEL_PENALTIES = [0.3], [0.3, 0.05, 0.008]
 FIRM_LINEAR, LINEAR_PENALTIES = [1.0], [3.0, 0.3, 0.03, 0.003]
 WIDE_PENALTIES = [1.0, 0.1, 0.01]
+SCREENED = 2500  # rows, from which a kernel costs enough to be dropped early
 TREE_ROWS = 1500  # that a tree sees, unless it reads few columns: more trees then beat larger ones
 LANDMARKS, MORE_LANDMARKS = 256, 512  # time grows with their square
 WIDE_ROWS = 1200  # that a ridge on thousands of columns is fitted on: time grows with their cube
@@ -38,6 +39,7 @@ class Trials:
         x, outcome, fold = self.inputs.of(term, np.float32), self.sample.outcome, self.sample.fold
         if not x.size:
             return None
+        fit: Callable[[Array, Sequence], Sequence[Learner]]
         if term.learner == "trees":
             return self._trees(term, x)
         if term.learner == "boosting":
@@ -50,7 +52,14 @@ class Trials:
         thorough = outcome.value is not None or self.inputs.encoder.profile.timed
         if term.learner == "kernel":
             fit = partial(self._kernel, term, x, MORE_LANDMARKS if thorough else LANDMARKS)
-            return cross_fit(fit, x.__getitem__, KERNEL_PENALTIES if thorough else FIRM_KERNEL, outcome, fold)
+            return cross_fit(
+                fit,
+                x.__getitem__,
+                KERNEL_PENALTIES if thorough else FIRM_KERNEL,
+                outcome,
+                fold,
+                self.promising if len(fold) >= SCREENED else None,
+            )
         fit = partial(self._linear, term, x)
         return cross_fit(fit, x.__getitem__, LINEAR_PENALTIES if thorough else FIRM_LINEAR, outcome, fold)
 

@@ -47,9 +47,10 @@ class Weighing:
 
     def scores(self, without: Collection[str] = ()) -> Array:
         """(bags, width) at the judged bags' base rates."""
-        return self.stack(without).scores(
-            np.concatenate([self.families[name] for name in self._names(without)])
-        )
+        terms = [term for name in self._names(without) for term in self.families[name]]
+        stack = self.stack(without)
+        weighted = (weight * term for weight, term in zip(stack.weight, terms) if weight)
+        return sum(weighted, np.broadcast_to(stack.intercept, terms[0].shape).copy())
 
     def losses(self, without: Collection[str] = ()) -> Array:
         """Of each judged bag."""

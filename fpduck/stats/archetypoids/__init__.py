@@ -8,15 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fpduck.cells.data import Data
 from fpduck.core import progress
 from fpduck.core.arrays import Array
 from fpduck.core.errors import InputError, LimitError
-from fpduck.core.options import Option, Options, resolve
+from fpduck.core.options import Option, Options
 from fpduck.stats.archetypoids.archetypes import STARTS, fit_archetypes, starting_sets
 from fpduck.stats.archetypoids.cloud import Cloud, distinct_best, squares
 from fpduck.stats.archetypoids.hull import blend
-from fpduck.stats.archetypoids.objects import Objects, of_bags
+from fpduck.stats.archetypoids.objects import Objects
 from fpduck.stats.archetypoids.swaps import Optima, improve
 
 MAX_K = 100  # the search slows steeply with k, and nobody reads more
@@ -49,11 +48,6 @@ class Extremes:
     def index(self) -> Array:
         """(k,) each vertex's place among the source's keys, or -1."""
         return np.full(len(self.shares), -1) if self.chosen is None else self.objects.index[self.chosen]
-
-
-def extreme_bags(data: Data, k: int, options: Options | None = None) -> Extremes:
-    """The archetypoids of bags that are already read. Unless they are trimmed, object i is bag i."""
-    return Search(of_bags(data), k, resolve(options, OPTIONS)).extremes()
 
 
 def check_k(k: int) -> None:
