@@ -90,6 +90,8 @@ FUNCTION ltrim(s text) RETURNS text AS ltrim($s, ' ');
 FUNCTION rtrim(s text) RETURNS text AS rtrim($s, ' ');
 FUNCTION btrim(s text, characters text) RETURNS text AS trim($s, $characters);
 FUNCTION upper(s text) RETURNS text AS replace(upper($s), 'ẞ', 'ß');
+FUNCTION reverse(s text) RETURNS text AS
+    if(strlen($s) = length($s), reverse($s), array_to_string(list_reverse(regexp_extract_all($s, '(?s).')), ''));
 FUNCTION initcap(s text) RETURNS text AS array_to_string(list_transform(
     regexp_extract_all($s, '[\pL\pN]+|[^\pL\pN]+|^$'), lambda _word: upper(_word[1]) || lower(_word[2:])), '');
 FUNCTION split_part(s text, separator text, nth int4) RETURNS text AS
@@ -119,6 +121,10 @@ FUNCTION sha256(bytes bytea) RETURNS bytea AS unhex(sha256($bytes));
 
 -- Arrays, and functions that give rows
 
+-- No array contains a NULL, since a NULL equals nothing.
+FUNCTION "@>"(a anyarray, b anyarray) RETURNS bool AS if($a IS NULL, NULL, list_has_all($a, $b) AND list_count($b) = len($b));
+FUNCTION "<@"(a anyarray, b anyarray) RETURNS bool AS if($b IS NULL, NULL, list_has_all($b, $a) AND list_count($a) = len($a));
+FUNCTION "&&"(a anyarray, b anyarray) RETURNS bool AS list_has_any($a, $b);
 FUNCTION cardinality(items anyarray) RETURNS int4 AS len($items);
 FUNCTION array_length(items anyarray, dimension int4) RETURNS int4 AS if($dimension = 1, nullif(len($items), 0), NULL);
 FUNCTION array_upper(items anyarray, dimension int4) RETURNS int4 AS if($dimension = 1, nullif(len($items), 0), NULL);
@@ -130,6 +136,8 @@ FUNCTION array_remove(items anyarray, item any) RETURNS same AS
 FUNCTION array_to_string(items anyarray, separator text) RETURNS text AS
     if($items IS NULL, NULL, coalesce(list_reduce(
         list_prepend(NULL::TEXT, $items::TEXT[]), lambda _all, _item: coalesce(_all || $separator || _item, _all, _item)), ''));
+FUNCTION array_to_string(items anyarray, separator text, gap text) RETURNS text AS
+    if(len($items) = 0, '', array_to_string(list_transform($items::TEXT[], lambda _item: coalesce(_item, $gap)), $separator));
 FUNCTION string_to_array(s text, separator text) RETURNS _text AS
     CASE WHEN $s = '' THEN [] WHEN $separator = '' AND $s IS NOT NULL THEN [$s] ELSE string_split($s, coalesce($separator, '')) END;
 FUNCTION generate_subscripts(items anyarray, dimension int4) RETURNS int4 AS unnest(generate_series(1, len($items)));

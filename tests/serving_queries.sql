@@ -111,3 +111,125 @@ SELECT (kind, ok) = ('A', true), (small, n) >= (0, 5), (kind, ok) NOT IN (('A', 
 SELECT extract(epoch FROM percentile_cont(0.5) WITHIN GROUP (ORDER BY ts - d)) / 3600, json_array_length('[1]') / 2 FROM t;
 SELECT date_trunc('hour', TIMESTAMPTZ '2024-10-27 00:30+00'), round(x::numeric, 2) % 0.1, width_bucket(rate * rate, 0, 500, 30)
 FROM t ORDER BY id;
+
+-- Edges of arrays, times and JSON
+
+SELECT 1 = ANY(NULL), 1 <> ALL(NULL), NULL = ANY(NULL::int[]), 1 = ANY(ARRAY[2,NULL]), NULL::int = ANY('{}'::int[]),
+    1 <> ALL('{}'::int[]);
+SELECT n = ANY(CASE WHEN ok THEN ARRAY[n,1] END), n > ALL(CASE WHEN ok THEN ARRAY[small,1] END) FROM t ORDER BY id;
+SELECT ARRAY[1,NULL] @> ARRAY[NULL::int], ARRAY[1] <@ ARRAY[1,NULL], ARRAY[1,NULL] <@ ARRAY[1],
+    ARRAY[1,NULL] && ARRAY[NULL::int], ARRAY[1] @> '{1}', NULL::int[] @> ARRAY[1];
+SELECT (ARRAY[1,2,3])[-1:2], (ARRAY[1,2,3])[1:-1], (ARRAY[1,2,3])[:2], (ARRAY[1,2,3])[2:], (ARRAY[1,2,3])[NULL:2];
+SELECT date_part('epoch', '-infinity'::timestamp), extract(month FROM 'infinity'::date),
+    date_part('year','infinity'::timestamptz);
+SELECT '2024-01-01 10:00:00.1234567'::timestamp, '2024-12-31 23:59:59.9999999+00'::timestamptz, '10:00:00.1234567'::time,
+    '2024-12-31 23:59:59.9999999'::date, '0.1234567 s'::interval;
+SELECT to_json(ts), to_json(tz), to_json(d), to_json(span), (to_json(price)::text)::numeric, to_json(x) FROM t ORDER BY id;
+SELECT json_build_object('a', ts) ->> 'a', json_build_array(tz) ->> 0 FROM t ORDER BY id;
+SELECT json_agg(ts ORDER BY id) ->> 1 FROM t;
+SELECT row_to_json(q) ->> 'ts' FROM (SELECT id, ts FROM t) q ORDER BY id;
+SELECT reverse(E'ae\u0301b'), reverse(''), reverse(NULL);
+SELECT json_agg(q ORDER BY id) -> 0 ->> 'When', json_agg(q.* ORDER BY id) -> 0 ->> 'id', json_object_agg(id,
+    "When") ->> '0' FROM (SELECT id, tz AS "When" FROM t) q;
+WITH c AS (SELECT id, tz AS "When" FROM t) SELECT row_to_json(c) ->> 'When', to_json(ARRAY["When"]) ->> 0 FROM c ORDER BY id;
+SELECT row_to_json(q) ->> 'When' FROM (SELECT * FROM (SELECT id, tz AS "When" FROM t) a) q ORDER BY id;
+SELECT to_json(t) ->> 'span', to_json('NaN'::float8), to_json(s), to_json(NULL::timestamp), json_build_object(d, n) IS NULL
+    FROM t WHERE d IS NOT NULL ORDER BY id;
+SELECT v::timestamp, v::timestamptz FROM (VALUES ('2024-01-01 10:00:00.1234567'), ('2024-01-01 10:00:00.1234564'),
+    ('2024-01-01 10:00:00.0000015'), (NULL)) q(v);
+SELECT kind, json_build_object('at', max(ts), 'mean', round(avg(n), 1)) ->> 'at' FROM t GROUP BY kind ORDER BY kind;
+SELECT extract(year FROM d), count(*), extract(epoch FROM max(tz)),
+    extract(year from lag(max(d)) OVER (ORDER BY extract(year FROM d))) FROM t
+    GROUP BY extract(year FROM d) HAVING extract(year FROM d) > 2000 ORDER BY extract(year FROM d);
+SELECT extract(epoch FROM date_trunc('week', (date_trunc('day', tz + span + span + interval '1 day') + span
+    + span) AT TIME ZONE 'UTC')) a, count(*) FROM t GROUP BY 1 ORDER BY 1;
+SELECT ARRAY[1] @> '{}'::int[], '{}'::int[] <@ '{}'::int[], string_to_array(s, ' ') @> ARRAY['Beta'], string_to_array(s,
+    ' ') && '{alpha,x}', kind = ANY(string_to_array(s, ' ')) FROM t ORDER BY id;
+SELECT count(*) FROM t a JOIN t b ON a.id = ANY(ARRAY[b.small] || 1) WHERE NOT a.kind = ANY(string_to_array(b.s, ' '));
+
+-- In the manner of Tableau
+
+SELECT CAST(TRUNC(EXTRACT(YEAR FROM "t"."d")) AS INTEGER) * 100
+    + CAST(TRUNC(EXTRACT(MONTH FROM "t"."d")) AS INTEGER) AS "my:d:ok",
+    SUM(CAST("t"."n" AS BIGINT)) AS "sum:n:ok" FROM "t" "t" GROUP BY 1 ORDER BY 1 ASC NULLS FIRST;
+SELECT (CASE WHEN SUM("t"."n") = 0 THEN CAST(NULL AS DOUBLE PRECISION) ELSE CAST(SUM("t"."price") AS DOUBLE PRECISION) / SUM("t"."n") END) AS "usr"
+    FROM t HAVING (COUNT(1) > 0);
+SELECT CAST(FLOOR(EXTRACT(EPOCH FROM CAST(ts AS TIMESTAMP)) / (60.0*60*24))
+    - FLOOR(EXTRACT(EPOCH FROM CAST(d AS TIMESTAMP)) / (60.0*60*24)) AS BIGINT), (CAST(d AS TIMESTAMP)
+    + 3 * INTERVAL '1 MONTH'), (DATE '1900-01-01' + n * INTERVAL '1 DAY') FROM t ORDER BY id;
+SELECT (STRPOS(CAST(LOWER(CAST(s AS TEXT)) AS TEXT), CAST('a' AS TEXT)) > 0), SUBSTR(RTRIM(s), CASE WHEN LENGTH(RTRIM(s))
+    - LENGTH('a') < 0 THEN 1 ELSE LENGTH(RTRIM(s)) - LENGTH('a') + 1 END, LENGTH('a')) = 'a', SUBSTRING(s FROM GREATEST(1,
+    CAST(FLOOR(2.5) AS INTEGER)) FOR 3) FROM t ORDER BY id;
+SELECT TO_CHAR(d, 'FMMonth'), TO_CHAR(d,'Day'), TO_CHAR(ts,'"W"IW'), 1 + CAST(EXTRACT(DOW FROM d) AS INTEGER),
+    TO_TIMESTAMP(TO_CHAR(ts,'YYYY-MM-DD HH24'),'YYYY-MM-DD HH24'), to_char(d,'TMMonth') FROM t ORDER BY id;
+SELECT t.kind, SUM(x), MIN(t0.m) FROM t INNER JOIN (SELECT kind, AVG(CAST(n AS DOUBLE PRECISION)) m FROM t
+    GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1 LIMIT 2) t0 ON (t.kind IS NOT DISTINCT FROM t0.kind) GROUP BY 1 ORDER BY 1;
+SELECT CAST(ok AS INTEGER), CAST(CAST(ok AS INT) AS TEXT), (CASE WHEN ok THEN 1 WHEN NOT ok THEN 0 ELSE NULL END),
+    small::int::bool, POWER(CAST(small AS DOUBLE PRECISION), 2), ATAN2(x, 2), DEGREES(x), cbrt(x), pi() * n
+    FROM t ORDER BY id;
+
+-- In the manner of Metabase
+
+SELECT "source"."b" AS "b",
+    SUM(COUNT(*)) OVER (ORDER BY "source"."b" ASC ROWS UNBOUNDED PRECEDING) AS "count" FROM (SELECT CAST(DATE_TRUNC('quarter',
+    "t"."tz") AS date) AS "b" FROM t) AS "source" GROUP BY "source"."b" ORDER BY "source"."b" ASC;
+SELECT kind, CAST(SUM(CASE WHEN x > 0 THEN 1.0 ELSE 0.0 END) AS float) / NULLIF(COUNT(*), 0),
+    SUM(CASE WHEN ok THEN price ELSE 0.0 END), count(distinct CASE WHEN ok THEN s END), STDDEV_POP(price),
+    PERCENTILE_CONT(0.5) within group (order by n) FROM t GROUP BY kind ORDER BY kind;
+SELECT CAST(extract(year from AGE(DATE_TRUNC('day', ts), DATE_TRUNC('day', d))) AS integer) * 12
+    + CAST(extract(month from AGE(DATE_TRUNC('day', ts), DATE_TRUNC('day', d))) AS integer),
+    CAST(extract(day from DATE_TRUNC('day', tz) - DATE_TRUNC('day', d)) AS integer) / 7, CAST(TRUNC(extract(epoch from tz)
+    - extract(epoch from ts)) AS bigint) / 3600 FROM t ORDER BY id;
+SELECT count(*) FROM t WHERE (tz >= DATE_TRUNC('month', (NOW() + INTERVAL '-120 month'))) AND (tz < DATE_TRUNC('month',
+    NOW())) AND (LOWER(s) LIKE '%a%' OR s IS NULL) AND d < CAST((NOW() + INTERVAL '1 day') AS date);
+SELECT TIMEZONE('Asia/Seoul', TIMEZONE('UTC', ts)), SUBSTRING(s, 1, 1234), CONCAT(kind, ' ', price),
+    TO_TIMESTAMP(big / 1000.0), CAST(ts AS time), substring(s FROM '(?i)[A-C]+'), make_interval(secs => 0.001) * n
+    FROM t ORDER BY id;
+SELECT date_trunc('month', d) m, sum(n), CAST(sum(n) AS float) / NULLIF(LAG(sum(n), 1) OVER (ORDER BY date_trunc('month',
+    d)), 0) - 1 FROM t GROUP BY date_trunc('month', d) ORDER BY 1;
+SELECT (FLOOR(((x - -1000.0) / 250.0)) * 250.0) + -1000.0, count(*) FROM t GROUP BY (FLOOR(((x - -1000.0) / 250.0)) * 250.0)
+    + -1000.0 ORDER BY 1;
+
+-- In the manner of Power BI
+
+select "rows"."kind" as "kind", sum(cast("rows"."n" as decimal)) as "a0", count("rows"."x") as "a1",
+    count(distinct("rows"."s")) + max(case when "rows"."s" is null then 1 else 0 end) as "a2" from (select *
+    from t "$Table") "rows" group by "kind" order by 1 limit 1000001;
+select "_"."id", cast("_"."price" as double precision) * cast("_"."rate" as double precision), cast("_"."x" as decimal),
+    cast("_"."d" as timestamp), position('a' in "_"."s") - 1, char_length("_"."s"), replace("_"."s", '', 'x'),
+    cast("_"."r" as double precision) from t "_"
+    where "_"."ts" < timestamp '2024-06-01 00:00:00' and not "_"."kind" is null order by "_"."id" limit 4096;
+select avg(cast(small as decimal)), min(d), max(tz), var_samp(cast(n as decimal)), min(s), max(cast(ok as int)),
+    sum(cast(big as decimal)) / 3 from t;
+select extract(week from d), extract(quarter from d), cast(floor(extract(second from ts)) as int), d
+    + cast(small as int) * interval '1 year', cast(d as varchar), cast(price as varchar(5)) from t order by id;
+
+-- In the manner of Grafana
+
+SELECT floor((extract(epoch from ts) - 3600)/300)*300 + 3600 AS "time", kind AS metric, max(x)
+    - lag(max(x)) OVER (PARTITION BY kind ORDER BY floor((extract(epoch from ts) - 3600)/300)*300 + 3600) FROM t
+    WHERE ts BETWEEN '2020-04-21T05:01:17.123Z' AND '2025-04-21T05:06:17Z' GROUP BY 1, 2 ORDER BY 1, 2;
+SELECT (CASE WHEN n >= lag(n) OVER (ORDER BY id) THEN n
+    - lag(n) OVER (ORDER BY id) WHEN lag(n) OVER (ORDER BY id) IS NULL THEN NULL ELSE n END) / nullif(extract(epoch from tz
+    - lag(tz) OVER (ORDER BY id)), 0), avg(n) OVER (ORDER BY id ROWS 5 PRECEDING) FROM t ORDER BY id;
+SELECT g AS time, coalesce(sum(n), 0) FROM generate_series('2024-03-30T00:00:00Z'::timestamptz, '2024-04-02T00:00:00Z',
+    '1d'::interval) g LEFT JOIN t ON tz >= g AND tz < g + '1d' GROUP BY 1 ORDER BY 1;
+SELECT DISTINCT kind AS __text, kind AS __value FROM t WHERE kind IN ('A','B') OR 'All' = ANY(string_to_array('A,All',
+    ',')) ORDER BY 1;
+SELECT floor(big/60000)*60000 AS time, to_timestamp(floor(big / 1000)), (extract(epoch from tz) * 1000)::bigint,
+    date_bin('1h', tz, '2000-01-01'), now() - tz > interval '5m', tz::date - '2020-01-01' FROM t ORDER BY id;
+SELECT kind, (array_agg(x ORDER BY tz DESC, id))[1], round(100.0 * count(*) / sum(count(*)) OVER (), 1) || '%', max(ts)
+    - min(ts), to_char(max(ts) - min(ts), 'DD "d" HH24 "h"'), percent_rank() OVER (ORDER BY count(*)),
+    cume_dist() OVER (ORDER BY count(*)) FROM t GROUP BY kind ORDER BY kind;
+SELECT kind, date_part('hour', tz AT TIME ZONE 'utc' AT TIME ZONE 'America/Chicago')::int / 6 * 6,
+    count(*) FILTER (WHERE ok)::float / count(*) FROM t GROUP BY GROUPING SETS ((1, 2), (1)) ORDER BY 1, 2, 3;
+SELECT unnest(ARRAY['p50','p90']), unnest(percentile_disc(ARRAY[0.5,0.9]) WITHIN GROUP (ORDER BY x)) FROM t;
+SELECT greatest(n, small, NULL), least(d, ts), n BETWEEN SYMMETRIC 100 AND -100, num_nonnulls(n, x), isfinite(d), gcd(n, 12),
+    ceil(n / 10), trunc(x::numeric, 1), abs(n) % 10, n::text::numeric / 4, exp(rate) FROM t ORDER BY id;
+SELECT regr_r2(x, n), covar_pop(x, n), regr_count(x, n), regr_avgx(x, n), bit_or(small), stddev(r), count(*)::numeric / 7,
+    var_samp(1) FROM t;
+SELECT date_trunc('week', d)::date + 6, (date_trunc('month', d) + interval '1 month - 1 day')::date, to_char(d, 'YYYY-"Q"Q'),
+    d - (extract(dow from d))::int, ts::date + time '06:00', date_trunc('hour', ts) + date_part('minute',
+    ts)::int / 15 * interval '15 min', ts - interval '1' day, d::timestamp AT TIME ZONE 'UTC' FROM t ORDER BY id;
+SELECT s::name, lpad(id::text, 3, '0'), kind || NULL, initcap(kind), array_to_string(ARRAY[kind, s], '/', '-')
+    FROM t ORDER BY id;

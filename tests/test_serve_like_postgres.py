@@ -203,6 +203,11 @@ def test_written_queries(pair, sql):
     assert not differences(*in_zone(pair, "Europe/Rome"), sql)
 
 
+def test_extract_refuses_what_would_be_infinite(pair):
+    with pytest.raises(psycopg.Error, match="Use date_part"):
+        pair[0].execute("SELECT extract(year FROM 'infinity'::date)")
+
+
 def test_numbers_are_written_digit_for_digit(pair):
     sql = """
         SELECT x, r, price, rate, x * 1e12, r * 1e6::real, round(x::numeric, 2), round(price / 3, 1) * 100,

@@ -25,6 +25,9 @@ from fpduck.core.sql import literal
 
 NAMED_OIDS = ("regclass", "regtype", "regnamespace", "regproc")
 TEXTS = ("text", "bpchar", "char")
+_CLOCKS = ("time", "timestamp", "timestamptz")
+# Seconds with more than six decimals, which DuckDB cuts off. PostgreSQL rounds them, a half to even.
+_ROUNDS_UP = r"\.(\d{6}[6-9]|\d{6}5\d*[1-9]|\d{5}[13579]5)"
 _BOOLEANS = {"on": "true", "off": "false"}
 
 
@@ -67,6 +70,8 @@ def cast(value: Value, name: str) -> Value:
         value = fill("$0::VARCHAR", "text", value)  # DuckDB's own conversion can miss the nearest DOUBLE
     if name == "bytea" and source.name in TEXTS:
         return fill(r"if($0 ^@ '\x', unhex($0[3:]), encode($0))", target, value)
+    if name in _CLOCKS and source.name in TEXTS:
+        return fill(f"$0::{name} + to_microseconds(regexp_matches($0, '{_ROUNDS_UP}')::INT)", target, value)
     if name == "time" and source.name == "timestamptz":
         value = cast(value, "timestamp")
     if target.is_array and source.is_array and target.element.name == "numeric":
@@ -162,6 +167,9 @@ def _constant(written: str, target: Type) -> Value:
             raise Refusal(State.BAD_VALUE, f"{literal(written)} is not a number.") from None
     if name in INTEGERS and not re.fullmatch(r"\s*[-+]?\d{1,19}\s*", written):  # DuckDB would round it
         raise Refusal(State.BAD_VALUE, f"{literal(written)} is not an integer.")
+    if name in _CLOCKS and re.search(_ROUNDS_UP, written):
+        cut = _constant(re.sub(r"(\.\d{6})\d+", r"\1", written), target)
+        return fill("$0 + to_microseconds(1)", target, cut)
     if name in MOMENTS:
         return Value(moment_sql(written, name), target)
     if name == "interval":

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from fpduck.bi.server.dialect import patterns, times
+from fpduck.bi.server.dialect import json_values, patterns, times
 from fpduck.bi.server.dialect.aggregates import AGGREGATES, aggregate
 from fpduck.bi.server.dialect.casts import TEXTS, cast, with_modifiers
 from fpduck.bi.server.dialect.functions import SYNONYMS, call
@@ -17,9 +17,9 @@ from fpduck.bi.server.dialect.operators import (
     unified,
     widened,
 )
-from fpduck.bi.server.dialect.parsing import Node, call_name
+from fpduck.bi.server.dialect.parsing import Node, call_name, duckdb_sql
 from fpduck.bi.server.dialect.scopes import CHOICES, WRAPPERS, Scope, choices, first_operand
-from fpduck.bi.server.dialect.values import OTHER, UNKNOWN, VOLATILE, Value, fill, number, text
+from fpduck.bi.server.dialect.values import OTHER, UNKNOWN, VOLATILE, Type, Value, fill, number, text
 from fpduck.bi.server.parameters import array_elements
 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.Pow: "^"}
@@ -32,6 +32,7 @@ _COMPARISONS: dict[type, str] = {
     exp.GTE: ">=",
 }
 _JSON_OPERATORS = {exp.JSONBExtract: "#>", exp.JSONBExtractScalar: "#>>", exp.JSONBContainsTopKey: "?"}
+_ARRAY_OPERATORS = {exp.ArrayContainsAll: "@>", exp.ArrayContainedBy: "<@", exp.ArrayOverlaps: "&&"}
 _NOT_VALUES = (exp.Star, exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order, exp.Alias)
 _TYPE_NAMES = {
     **{"smallint": "int2", "int": "int4", "bigint": "int8", "float": "float4", "double": "float8"},
@@ -64,6 +65,8 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
             return arithmetic(_ARITHMETIC[type(node)], value(node.this), value(node.expression))
         case exp.Binary() if type(node) in _JSON_OPERATORS:
             return call(_JSON_OPERATORS[type(node)], [value(node.this), value(node.expression)])
+        case exp.Binary() if type(node) in _ARRAY_OPERATORS:
+            return call(_ARRAY_OPERATORS[type(node)], unified([value(node.this), value(node.expression)]))
         case exp.DPipe():
             return concatenation(value(node.this), value(node.expression))
         case exp.Binary(this=exp.Tuple()) | exp.In(this=exp.Tuple()) if row := _row_test(node, scope):
@@ -85,7 +88,11 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
             for part in node.iter_expressions():
                 if "value" in part.meta and value(part).on_cast:
                     cast(value(part), wanted)
-        case exp.Bracket() if len(node.expressions) == 1 and not isinstance(node.expressions[0], exp.Slice):
+        case exp.Bracket(expressions=[exp.Slice() as bounds]):
+            for bound, least in ((bounds.this, 1), (bounds.expression, 0)):
+                if bound and value(node.this).type.is_array:  # not from the end
+                    place(fill(f"if($0 < {least}, {least}, $0)", "int8", cast(value(bound), "int8")), bound)
+        case exp.Bracket() if len(node.expressions) == 1:
             return _element(value(node.this), value(node.expressions[0]))
         case exp.Collate() if node.expression.name.lower() in ("default", "c", "posix"):
             return value(node.this)
@@ -193,7 +200,10 @@ def _comparison(node: exp.Binary, scope: Scope) -> Value | None:
         place(cast(items, "_text" if left.type.name in ("unknown", "other") else f"_{left.type.name}"), array)
     elif left.type == UNKNOWN and items.type.is_array:
         place(cast(left, items.type.element.name), node.this)
-    return None
+    if items.constant is not None or isinstance(array, exp.Array):
+        return None
+    # DuckDB takes a NULL array for an empty one.
+    return Value(f"(CASE WHEN {items.sql} IS NOT NULL THEN {duckdb_sql(node)} END)", Type.named("bool"))
 
 
 def _quantified(node: Node) -> Node | None:
@@ -266,6 +276,8 @@ def _call(node: Node, scope: Scope) -> Value | None:
     if (name := call_name(function)) in SYNONYMS:
         function.set("this", name := SYNONYMS[name])
     _filter_first(node, function, scope)
+    if name in (*json_values.MAKERS, *json_values.KEYED_MAKERS) and function.expressions:
+        _prepare_for_json([first_operand(node), *function.expressions[1:]], name, scope)
     if name in AGGREGATES and function.expressions:
 
         def over(other_name: str, operand: Value) -> Value:
@@ -285,6 +297,16 @@ def _call(node: Node, scope: Scope) -> Value | None:
     if name == "regexp_matches" and node.find_ancestor(exp.Where, exp.Case, exp.Having, exp.Join):
         return None  # PostgreSQL's gives rows, which cannot stand here. This is DuckDB's test.
     return call(name, [scope.value(argument) for argument in node.expressions])
+
+
+def _prepare_for_json(operands: list[Node], maker: str, scope: Scope) -> None:
+    for at, operand in enumerate(operands):
+        if isinstance(operand, _NOT_VALUES):
+            continue
+        if maker in json_values.KEYED_MAKERS and at % 2 == 0:
+            place(cast(scope.value(operand), "text"), operand)
+        elif ready := json_values.prepared(operand, scope):
+            place(ready, operand)
 
 
 def _filter_first(node: Node, function: Node, scope: Scope) -> None:

@@ -36,7 +36,7 @@ SYNONYMS = {
         f"jsonb_{name}": f"json_{name}"
         for name in ("agg", "array_elements", "array_elements_text", "array_length", "typeof")
     },
-    "to_jsonb": "to_json",
+    **dict.fromkeys(["to_jsonb", "row_to_json", "array_to_json"], "to_json"),
     "jsonb_object_agg": "json_group_object",
 }
 _SPECIFIER = re.compile(r"%(?:(\d+)\$)?(-?)(\d*)(.?)|[^%]+", re.DOTALL)
@@ -132,6 +132,10 @@ def _concat_ws(separator: Value, *parts: Value) -> Value:
     return fill(f"concat_ws({_slots(len(parts) + 1)})", "text", *map(shown, (separator, *parts)))
 
 
+def _count_nulls(test: str, *values: Value) -> Value:
+    return fill(" + ".join(f"(${at} {test})::INT" for at in range(len(values))), "int4", *values)
+
+
 def _slots(count: int) -> str:
     return ", ".join(f"${at}" for at in range(count))
 
@@ -196,6 +200,8 @@ _FUNCTIONS: dict[str, Callable[..., Value | None]] = {
     "width_bucket": _width_bucket,
     "generate_series": _generate_series,
     "substring": _substring,
+    "num_nulls": partial(_count_nulls, "IS NULL"),
+    "num_nonnulls": partial(_count_nulls, "IS NOT NULL"),
     "concat": _concat,
     "concat_ws": _concat_ws,
     "format": _format,

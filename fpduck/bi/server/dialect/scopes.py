@@ -33,7 +33,7 @@ class Relation:
     def columns(self) -> Columns:
         found = self._find()
         names = [*self._renamed, *(name for name, _ in found[len(self._renamed) :])]
-        return [(name.lower(), value) for name, (_, value) in zip(names, found)]
+        return [(name, value) for name, (_, value) in zip(names, found)]
 
 
 @dataclass
@@ -132,7 +132,7 @@ class Scope:
         for source in self.sources:
             if table in ("", source.name):
                 for column, value in source.columns:
-                    if column == name:
+                    if column.lower() == name:
                         return value
         if not table and name in self.aliases:  # DuckDB lets a query use its own aliases
             others = {alias: node for alias, node in self.aliases.items() if alias != name}

@@ -9,12 +9,32 @@ from fpduck.bi.server.zones import duckdb_zone, duckdb_zone_sql
 # Counted in microseconds, and shown with so many decimals.
 _FRACTIONAL = {"s|secs?|seconds?": 6, "ms|msecs?|milliseconds?": 3}
 _CLOCK_UNIT = re.compile(r"(?i)h|hours?|m|mins?|minutes?|s|(milli|micro)?sec(ond)?s?")
+# Of an infinite time these are infinite, and the other fields are NULL.
+_UNBOUNDED = re.compile(r"(?i)epoch|julian|y|yrs?|(iso)?years?|decades?|centur(y|ies)|millenni(um|a)")
 _INTERVAL_PARTS = {"years": "1 year", "months": "1 month", "weeks": "7 days", "days": "1 day"}
 _INTERVAL_PARTS |= {"hours": "1 hour", "mins": "1 minute", "secs": "1 second"}
 INTERVAL_PARAMETERS = tuple(_INTERVAL_PARTS)
 
 
 def extract(field: Value, moment: Value) -> Value:
+    """Its type is a DECIMAL, which cannot be infinite."""
+    part = _field(field, moment)
+    refusal = "error('extract cannot give infinity. Use date_part, or keep the rows where isfinite(…).')"
+    return _unless_infinite(field, moment, part, refusal)
+
+
+def date_part(field: Value, moment: Value) -> Value:
+    moment = cast(moment, "timestamptz") if moment.type == UNKNOWN else moment
+    return _unless_infinite(field, moment, cast(_field(field, moment), "float8"), "$0::VARCHAR::DOUBLE")
+
+
+def _unless_infinite(field: Value, moment: Value, part: Value, instead: str) -> Value:
+    if moment.type.name not in MOMENTS or not _UNBOUNDED.fullmatch(field.constant or ""):
+        return part
+    return fill(f"if(isinf($0), {instead}, $1)", part.type, moment, part)
+
+
+def _field(field: Value, moment: Value) -> Value:
     name = (field.constant or "").lower()
     if name == "epoch" and moment.type.name == "interval":
         return fill("epoch($0)::DECIMAL(24, 6)", Type.decimal(24, 6), moment)
@@ -32,10 +52,6 @@ def extract(field: Value, moment: Value) -> Value:
         return fill("julian($0)", Type.inexact(), moment)
     kind = Type.decimal(15, 0)
     return fill(f"date_part($0, $1)::{kind.stored}", kind, text(name), moment)
-
-
-def date_part(field: Value, moment: Value) -> Value:
-    return cast(extract(field, cast(moment, "timestamptz") if moment.type == UNKNOWN else moment), "float8")
 
 
 def date_trunc(field: Value, moment: Value, zone: Value | None = None) -> Value:
