@@ -17,6 +17,7 @@ from fpduck.engine import connect, register
 _ELSEWHERE = {
     "FingerprintClassifier": "estimator",
     "FingerprintRegressor": "estimator",
+    "import_database": "engine.backups",
     "publish": "bi.publish",
     "report": "reporting",
     "serve": "bi.server",
@@ -26,6 +27,7 @@ _MODULES = ("dbt", "plot", "spark")
 if TYPE_CHECKING:
     from fpduck.bi.publish import publish as publish
     from fpduck.bi.server import serve as serve
+    from fpduck.engine.backups import import_database as import_database
     from fpduck.estimator import FingerprintClassifier as FingerprintClassifier
     from fpduck.estimator import FingerprintRegressor as FingerprintRegressor
     from fpduck.reporting import report as report

@@ -5,6 +5,8 @@ CREATE OR REPLACE TEMP MACRO __fp_rows(source, keys := NULL) AS
         ELSE __fp_named_rows(source)
     END;
 
--- Takes the place of the macro in windows.sql.
+-- Take the place of the macros in windows.sql.
+CREATE OR REPLACE TEMP MACRO __fp_timed_rows(source, role, unit, "time") AS
+    __fp_sql('rows', {'source': source, 'role': role, 'unit': unit, 'time': "time"});
 CREATE OR REPLACE TEMP MACRO __fp_looking_ahead(sql, horizon) AS
     CASE WHEN horizon IS NULL THEN sql ELSE __fp_sql('looking_ahead', {'sql': sql, 'horizon': horizon}) END;

@@ -4,7 +4,8 @@
 -- The readings stream past two small tables, by equality joins: the windows, and each unit's spells between
 -- events. Nothing sorts or holds the readings.
 
--- fpduck replaces this macro, to note the horizon for a fit that reads these windows.
+-- fpduck replaces these macros, to check the columns' names, and to note the horizon for a fit on the windows.
+CREATE OR REPLACE TEMP MACRO __fp_timed_rows(source, role, unit, "time") AS __fp_named_rows(source);
 CREATE OR REPLACE TEMP MACRO __fp_looking_ahead(sql, horizon) AS sql;
 
 -- Whether a length of time is on the calendar: an interval, or text such as '30 days'.
@@ -66,9 +67,10 @@ CREATE OR REPLACE TEMP MACRO __fp_number_grid(first, last, lookback, every) AS [
 CREATE OR REPLACE TEMP MACRO fp_windows(
     readings, unit, "time", lookback, every := NULL, as_of := NULL, events := NULL, horizon := NULL, outcome := 'event'
 ) AS TABLE
-    WITH fp_windows_source AS NOT MATERIALIZED (FROM query(__fp_rows(readings, keys := unit))),
+    WITH fp_windows_source AS NOT MATERIALIZED (FROM query(__fp_timed_rows(readings, 'readings', unit, "time"))),
     fp_windows_events_source AS (
-        FROM query(if(events IS NULL, 'FROM fp_windows_source LIMIT 0', __fp_rows(events::VARCHAR, keys := unit)))),
+        FROM query(if(events IS NULL, 'FROM fp_windows_source LIMIT 0',
+                      __fp_timed_rows(events::VARCHAR, 'events', unit, "time")))),
 
     -- Whatever the user's columns are called, the unit is now "fp unit" and the time "fp time".
     fp_windows_keyed AS NOT MATERIALIZED (

@@ -396,3 +396,15 @@ def test_the_raw_cylinder_bands_give_the_results_of_the_clean_ones(con):
         verdicts = fpduck.predict(con, "m", path).project("timestamp, prediction, round(probability, 9)")
         results.append(verdicts.order("ALL").fetchall())
     assert results[:2] == results[2:]
+
+
+def test_a_call_warns_only_of_the_columns_that_it_uses(con, tmp_path, caplog):
+    lines = (f"P{at % 8},{'ab'[at % 2]},{at % 2 + at % 7 / 9},{at / 7 if at else 'bad'}" for at in range(160))
+    (path := tmp_path / "data.csv").write_text("\n".join(["plant,segment,temp,spare", *lines]))
+    roles = {"bag": "plant", "label": "segment", "method": "paper"}
+    fpduck.fit(con, "m", path, ignore=["spare"], **roles)
+    fpduck.fit(con, "m", path, features=["temp"], **roles)
+    fpduck.predict(con, "m", path)
+    assert not caplog.messages
+    fpduck.fit(con, "m", path, **roles)
+    assert '"spare" holds numbers; 1 like' in caplog.text

@@ -98,13 +98,9 @@ def test_a_released_model_is_what_a_fit_gives_today_and_takes_updates(released):
 def test_a_backup_made_by_the_release_is_restored_by_the_documented_step(released, con, tmp_path):
     with duckdb.connect(released, read_only=True) as old:  # nothing of today's touches it
         old.execute(f"EXPORT DATABASE '{tmp_path}/backup' (FORMAT parquet)")
-    with pytest.raises(duckdb.Error, match="move the CREATE VIEW statements"):
+    with pytest.raises(duckdb.Error, match="import_database"):
         con.execute(f"IMPORT DATABASE '{tmp_path}/backup'")
-    lines = (schema := tmp_path / "backup" / "schema.sql").read_text().splitlines()
-    views = [line for line in lines if line.startswith("CREATE VIEW")]
-    schema.write_text("\n".join(line for line in lines if line not in views))
-    con.execute(f"IMPORT DATABASE '{tmp_path}/backup'")
-    con.execute("\n".join(views))
+    fpduck.import_database(con, tmp_path / "backup")
     assert_views_as_released(con)
 
 

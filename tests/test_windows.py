@@ -144,6 +144,8 @@ def test_the_python_twin_takes_frames_files_and_python_times(con, tmp_path):
         ({"time": "site"}, "is VARCHAR. Cast it"),
         ({"time": "line", "lookback": 3, "every": None, "as_of": 2.5}, "as_of is 'last' or"),
         ({"every": None, "as_of": "latest"}, "as_of is 'last' or"),
+        ({"time": "lines"}, "readings have no column 'lines', named in time. Did you mean 'line'"),
+        ({"unit": ["n", "sight"]}, "no column 'sight', named in unit. Did you mean 'site'"),
         ({"horizon": "3 days"}, "needs events"),
         ({"outcome": "time_left"}, "needs a horizon"),
         ({"outcome": "failure"}, "not 'failure'"),

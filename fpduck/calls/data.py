@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import count
 
 from fpduck.calls.request import Plan, Request, Result
+from fpduck.core.errors import InputError, nearest
+from fpduck.schema.kinds import lookup, names
 from fpduck.schema.reading import Reading
 from fpduck.schema.roles import assign
 
@@ -14,6 +16,13 @@ planners: dict[int, Callable[[Request], Plan]] = {}
 
 
 def rows(request: Request) -> str:
+    for argument in ("unit", "time"):
+        for name in names(request.arguments.get(argument), argument):
+            if lookup(name, request.columns) is None:
+                raise InputError(
+                    f"the {request.arguments['role']} have no column '{name}', named in {argument}. "
+                    + nearest(name, request.columns)
+                )
     return f"FROM {request.source}"
 
 

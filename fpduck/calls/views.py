@@ -76,7 +76,7 @@ def _stored_unlabelled(request: Request, roles: Roles) -> str | None:
     if is_file(name := request.text("unlabelled")):
         with request.cursor() as cursor:
             keys = [*roles.bag, *roles.factors]
-            return f"({relation_sql(cursor, name, text=keys, names=[*keys, *roles.features])})"
+            return f"({relation_sql(cursor, name, text=keys, names=[*keys, *roles.features], ignore=None)})"
     return _stored(request, "unlabelled", name)
 
 

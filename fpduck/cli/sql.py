@@ -1,6 +1,7 @@
 """Run SQL with the fp_ calls loaded: at a prompt, from -c, or from standard input."""
 
 import argparse
+import re
 import signal
 import socket
 import sys
@@ -16,6 +17,7 @@ from fpduck.cli import output
 from fpduck.cli.messages import say
 from fpduck.core.errors import PREFIX
 
+_IMPORT = re.compile(r"(?i)\s*IMPORT\s+DATABASE\s+'((?:[^']|'')+)'[\s;]*")
 _EMPTY_BYTES = 3 * 4096  # a database's headers
 
 
@@ -87,6 +89,9 @@ def _interruptible(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
 
 def _execute(con: duckdb.DuckDBPyConnection, script: str) -> None:
     with _interruptible(con):
+        if backup := _IMPORT.fullmatch(script):
+            fpduck.import_database(con, backup[1].replace("''", "'"))
+            return
         for statement in con.extract_statements(script):
             result = con.sql(statement)
             is_query = statement.type == duckdb.StatementType.SELECT

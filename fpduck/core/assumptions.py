@@ -8,7 +8,8 @@ Binding
 2. A prepared statement that reads a variable is bound anew each time that it runs.
 3. A statement that is only bound has the query id ONLY_BINDING.
 4. In a stored view, a macro is looked up in the view's own database.
-5. IMPORT DATABASE makes macros before views, and binds views before it loads any row.
+5. IMPORT DATABASE makes macros before views, and binds views, in the order of their names, before it loads
+   any row or commits. `json_serialize_plan` binds a query as the caller would, and returns its error.
 
 Running
 6. In a correlated subquery, whatever holds a volatile function runs once for each outer row. Only error()

@@ -18,8 +18,9 @@ from fpduck.core.errors import Error, UnknownModel
 from fpduck.core.sql import literal
 from fpduck.engine import ctrl_c, public, running, sessions
 from fpduck.engine.arguments import received, refuse_conditions
-from fpduck.engine.sources import source_sql
+from fpduck.engine.sources import source_sql, stand_in_sql
 from fpduck.queries.answer import LINES_TYPE, answer_sql
+from fpduck.store.home import is_marked
 
 
 def begin(message: str) -> str:
@@ -44,7 +45,12 @@ def begin(message: str) -> str:
             request = replace(request, store=OutlineStore(asked["outline"], asked["missing"]), models={})
         if "source" not in arguments:
             return _planned(session, request)
-        request = replace(request, source=source_sql(request, session.restricted))
+        source = stand_in_sql(request) if asked.get("fault") == "catalog" else None
+        request = replace(request, source=source or source_sql(request, session.restricted))
+        if "fault" not in asked and _is_imported(session, asked):
+            # Views come in the order of their names, so the source may be yet to come.
+            trial = f"json_serialize_plan({literal(f'FROM {request.source}')})"
+            return _again(asked, "fault", f"coalesce({trial} ->> 'error_type', '')")
     except (Error, MemoryError) as error:
         return _failing(session, error, asked)
     token = session.hold((request, asked))
@@ -87,11 +93,22 @@ def _failing(session: sessions.Session, error: Error | MemoryError, asked: dict[
         and "outline" not in asked
         and not writes(asked["call"])
     ):
-        again = literal(json.dumps({**asked, "missing": refusal}))
-        return (
-            f"FROM query(__fp_begin(json_merge_patch({again}, {{'outline': __fp_outline()}}::JSON)::VARCHAR))"
-        )
+        return _again({**asked, "missing": refusal}, "outline", "__fp_outline()")
     return f"FROM query(error({literal(refusal)}))"
+
+
+def _again(asked: dict[str, Any], name: str, expression: str) -> str:
+    """SQL that begins the call anew, with a value that only the caller's statement can find."""
+    message = f"json_merge_patch({literal(json.dumps(asked))}, {{{literal(name)}: {expression}}}::JSON)"
+    return f"FROM query(__fp_begin({message}::VARCHAR))"
+
+
+def _is_imported(session: sessions.Session, asked: dict[str, Any]) -> bool:
+    """Whether the statement is a view of IMPORT DATABASE: the mark of its models is not yet committed."""
+    if not (asked["home"] and (asked["text"] or "").lstrip().startswith("CREATE VIEW ")):
+        return False
+    with session.cursor(snapshot=True) as cursor:
+        return not is_marked(cursor, asked["database"])
 
 
 def _planned(session: sessions.Session, request: Request) -> str:

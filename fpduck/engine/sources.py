@@ -10,7 +10,7 @@ from fpduck.core.sql import literal, quote
 from fpduck.schema.kinds import names
 
 _PART = r'"(?:[^"]|"")+"|[^".]+'
-_KEY_ARGUMENTS = ("bag", "key", "label", "factors", "split_by", "keep", "fold")
+_KEY_ARGUMENTS = ("bag", "key", "unit", "label", "factors", "split_by", "keep", "fold")
 
 
 def source_sql(request: Request, restricted: bool) -> str:
@@ -57,14 +57,42 @@ def _is_stored(request: Request, parts: list[str]) -> bool:
     return any(list(place) in meant for place in places)
 
 
+def stand_in_sql(request: Request) -> str:
+    """No rows, in the columns that the call is known to read. DuckDB lets a bare NULL be of any type."""
+    keys, numbers = _named_columns(request)
+    # But a time needs a type, since NULL + INTERVAL is ambiguous.
+    times = ["as_of", *names(request.arguments.get("time"), "time")]
+    if _uses_model(request):
+        roles = request.model().roles
+        times = ["as_of", str(roles.time)] if roles.dated else []
+    columns = {
+        name.casefold(): f"NULL{'::TIMESTAMP' * (name in times)} AS {quote(name)}"
+        for name in [*keys, *numbers]
+    }
+    return f"(SELECT {', '.join(columns.values()) or 'NULL'} WHERE false)"
+
+
 def _file_sql(request: Request, path: str) -> str:
     arguments = request.arguments
-    keys = [name for argument in _KEY_ARGUMENTS for name in names(arguments.get(argument), argument)]
-    numbers = list(names(arguments.get("features"), "features"))
-    numbers += [name for argument in ("time", "target") for name in names(arguments.get(argument), argument)]
-    if "model" in arguments and request.call != "fit":
+    keys, numbers = _named_columns(request)
+    are_all_named = _uses_model(request) or arguments.get("features") is not None
+    ignore = None if are_all_named else names(arguments.get("ignore"), "ignore")
+    with request.cursor() as cursor:
+        return f"({files.relation_sql(cursor, path, text=keys, names=keys + numbers, ignore=ignore)})"
+
+
+def _named_columns(request: Request) -> tuple[list[str], list[str]]:
+    """The keys and the measurements that the arguments or the model name."""
+    keys, numbers = (
+        [name for argument in group for name in names(request.arguments.get(argument), argument)]
+        for group in (_KEY_ARGUMENTS, ("features", "time", "target"))
+    )
+    if _uses_model(request):
         roles = request.model().roles
         keys += [*roles.bag, *roles.factors, *filter(None, [roles.label, roles.split_by])]
         numbers += [*roles.features, *filter(None, [roles.time, roles.target])]
-    with request.cursor() as cursor:
-        return f"({files.relation_sql(cursor, path, text=keys, names=keys + numbers)})"
+    return keys, numbers
+
+
+def _uses_model(request: Request) -> bool:
+    return "model" in request.arguments and request.call != "fit"

@@ -49,7 +49,8 @@ def relation_sql(
     """
     # Before the cache, since this is also where a connection that may not read the file is refused.
     stamps = require(cursor, path)
-    known = _remembered(os.getcwd(), path, stamps, frozenset(text), frozenset(names))
+    unused = None if ignore is None else frozenset(ignore)
+    known = _remembered(os.getcwd(), path, stamps, frozenset(text), frozenset(names), unused)
     if not known:
         with _refusing(path):
             known.append(_query(cursor, path, [file for file, *_ in stamps], text, [*names, *text], ignore))

@@ -42,6 +42,10 @@ def database_stamped(cursor: Cursor, stamp: str, current: str) -> str:
     return (same or kin or [current])[0]
 
 
+def is_marked(cursor: Cursor, database: str) -> bool:
+    return bool(_stamp(cursor, database))
+
+
 def _stamp(cursor: Cursor, database: str) -> str:
     with cursor.cursor() as reader:  # an error would end the cursor's own transaction
         try:

@@ -11,10 +11,7 @@ from fpduck.store.catalogue import Store
 from fpduck.store.record import CATALOGUE, Record, chosen, named
 from fpduck.store.stored import Stored
 
-_OLD_BACKUP = (
-    " To import a backup made by 0.1.0, move the CREATE VIEW statements out of its schema.sql, and run them"
-    " afterwards."
-)
+_OLD_BACKUP = " To import a backup made by 0.1.0, use fpduck.import_database(con, folder)."
 
 
 class OutlineStore(Store):
