@@ -74,6 +74,18 @@ def test_storage_order_threads_batches_and_multiplicities_leave_no_trace(con, mo
         assert_same(api.read(con, rows.sample(frac=1, random_state=threads), **ROLES).series, expected)
 
 
+def test_bags_are_taken_in_as_they_become_whole(con, monkeypatch):
+    monkeypatch.setattr(building, "BATCH_VALUES", 40_000)
+    monkeypatch.setattr(intake, "HELD_BYTES", 10**6)
+    waiting, take_in = [], building.SeriesBuilder._take_in
+    monkeypatch.setattr(
+        building.SeriesBuilder, "_take_in", lambda *a: waiting.append(len(a[1].cell)) or take_in(*a)
+    )
+    con.execute("CREATE TABLE t AS SELECT range % 100 AS unit, range AS t, random() AS a FROM range(1000000)")
+    assert api.read(con, "t", bag="unit", time="t").series.weight.sum() == 1_000_000
+    assert max(waiting) < 300_000
+
+
 def test_a_source_that_differs_each_time_is_read_once(con):
     con.execute("CREATE VIEW noise AS SELECT range % 5 AS unit, range AS t, random() AS a FROM range(500)")
     data = api.read(con, "noise", bag="unit", time="t")

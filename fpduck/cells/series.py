@@ -60,15 +60,13 @@ class SeriesBuilder:
             self._room -= len(rows.cell)
             if self._room > 0 or is_last or not self.wants_rows_by_bag:
                 return
-            batch, self._waiting, self._room = self._waiting, [], self._batch
-        rows = Rows.joined(batch)
-        bag = self._bag[rows.cell]
-        is_whole = np.bincount(bag, rows.weight, len(self._sizes)) == self._sizes
-        self._take_in(rows, is_whole[bag])
-        rest = rows.take(np.flatnonzero(~is_whole[bag]))
-        with self._lock:
-            self._waiting.append(rest)
-            self._room += len(rest.cell)  # so that a huge bag is not copied once per batch
+            # Under the lock, or a bag's parts could stay in two threads' hands, and never meet.
+            rows, self._waiting = Rows.joined(self._waiting), []
+            bag = self._bag[rows.cell]
+            is_whole = (np.bincount(bag, rows.weight, len(self._sizes)) == self._sizes)[bag]
+            self._waiting = [rest := rows.take(np.flatnonzero(~is_whole))]
+            self._room = self._batch + len(rest.cell)  # so that a huge bag is not copied once per batch
+        self._take_in(rows, is_whole)
 
     def finish(self) -> Series:
         if self._waiting:
