@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from fpduck.cells.data import Data, Rows, Vocabulary
 from fpduck.cells.hashing import hash_rows
 from fpduck.cells.keys import positions
-from fpduck.cells.merge import merge
-from fpduck.cells.moments import concatenate
+from fpduck.cells.merge import appended, merge
 from fpduck.cells.series import united_series
 from fpduck.core.arrays import Array, take, to_numpy
 from fpduck.core.codes import rank, scramble
@@ -56,7 +55,10 @@ def same_rows(a: Data, b: Data) -> Array:
 
 
 def unite(old: Data, new: Data) -> Data:
-    """In the vocabulary of `new`, which goes on from that of `old`. Bags with one key become one."""
+    """In the vocabulary of `new`, which goes on from that of `old`. Bags with one key become one.
+
+    The moments of `old` are used up.
+    """
     keys = pa.concat_arrays([old.key, new.key])
     distinct = keys.unique()
     key = take(distinct, to_numpy(pc.sort_indices(distinct)).astype(np.int64))
@@ -78,7 +80,7 @@ def unite(old: Data, new: Data) -> Data:
     data, cell = _regrouped(data)
     if old.moments is not None and new.moments is not None:
         order = np.argsort(cell, kind="stable")
-        moments = concatenate([old.moments, new.moments], np.argsort(order))
+        moments = appended(old.moments, new.moments, order)
         data = replace(data, moments=merge(moments, cell[order], len(data.bag)))
     if old.series is None or new.series is None:
         return data

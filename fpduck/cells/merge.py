@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fpduck.cells.moments import Gaps, Moments
+from fpduck.cells.accumulate import resized
+from fpduck.cells.kernels import permute
+from fpduck.cells.moments import STATISTICS, Gaps, Moments
 from fpduck.core.arrays import Array
 
 
@@ -44,3 +46,25 @@ def _merged_gaps(parts: Moments, gap: Array, group: Array, ragged: Array) -> Gap
     sums[parts.gaps.cell] += parts.gaps.sums
     starts = np.searchsorted(group[members], cells)
     return Gaps(cells, np.add.reduceat(pairs, starts, axis=0), np.add.reduceat(sums, starts, axis=0))
+
+
+def appended(old: Moments, new: Moments, order: Array) -> Moments:
+    """The cells of both, in this order. The arrays of `old` are used up, which spares a copy of them."""
+
+    def both(first: Array, second: Array, order: Array) -> Array:
+        count = len(first)
+        whole = resized(np.require(first, requirements=["C", "O", "W"]), count + len(second))
+        whole[count:] = second
+        permute(whole.reshape(len(whole), int(np.prod(whole.shape[1:]))), order)
+        return whole
+
+    ragged = np.argsort(order)[np.concatenate([old.gaps.cell, new.gaps.cell + len(old)])]
+    by_cell = np.argsort(ragged)
+    gaps = Gaps(
+        ragged[by_cell],
+        both(old.gaps.pairs, new.gaps.pairs, by_cell),
+        both(old.gaps.sums, new.gaps.sums, by_cell),
+    )
+    return Moments(
+        **{name: both(getattr(old, name), getattr(new, name), order) for name in STATISTICS}, gaps=gaps
+    )

@@ -77,22 +77,3 @@ class Moments:
 
 
 STATISTICS = [field.name for field in fields(Moments) if field.name != "gaps"]
-
-
-def concatenate(parts: list[Moments], place: Array) -> Moments:
-    """All the parts' cells, each at its place."""
-    starts = np.cumsum([0, *map(len, parts)])
-    places = np.split(place, starts[1:-1])
-    ragged = [at[part.gaps.cell] for part, at in zip(parts, places)]
-    cell = np.sort(np.concatenate(ragged))
-    gap_places = [np.searchsorted(cell, at) for at in ragged]
-    pairs, sums = (_placed([getattr(p.gaps, name) for p in parts], gap_places) for name in ("pairs", "sums"))
-    columns = {name: _placed([getattr(part, name) for part in parts], places) for name in STATISTICS}
-    return Moments(**columns, gaps=Gaps(cell, pairs, sums))
-
-
-def _placed(parts: list[Array], places: list[Array]) -> Array:
-    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]))
-    for part, place in zip(parts, places):
-        whole[place] = part
-    return whole

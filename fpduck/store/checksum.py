@@ -12,10 +12,12 @@ from fpduck.core.arrays import to_arrow, to_numpy
 def checksum(table: pa.Table) -> str:
     digest = hashlib.sha256(repr((table.num_rows, table.column_names)).encode())
     odd = np.arange(1, 2 * table.num_rows, 2, dtype=np.uint64)
-    for column in map(to_arrow, table.columns):
+    for column in table.columns:
         if column.null_count == len(column):
             continue
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        if column.type.num_fields:  # lists go chunk by chunk, since to join them would copy the cells
+            hashes = np.concatenate([hash_rows(to_numpy(chunk)) for chunk in column.chunks])
+        elif (column := to_arrow(column)).type in (pa.string(), pa.large_string()):
             hashes = hash_texts(column)
         else:
             values = to_numpy(column)

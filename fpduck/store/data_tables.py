@@ -20,7 +20,6 @@ BULKY = tuple(
 # Values in a list. DuckDB writes a table of many short lists straight to its file, and holds long ones
 # several times over.
 LONGEST_PIECE = 16
-LARGE_BYTES = 2**26  # below it, memory is no concern
 
 
 def describing_tables(data: Data, digest: Array | None) -> dict[str, pa.Table]:
@@ -46,8 +45,6 @@ def describing_tables(data: Data, digest: Array | None) -> dict[str, pa.Table]:
 def training_tables(data: Data) -> dict[str, pa.Table]:
     cells = {"bag": data.bag, "codes": data.codes}
     if (moments := data.moments) is not None:
-        if moments.scatter.nbytes > LARGE_BYTES:  # DuckDB's copy of them will be a fit's peak
-            release_freed_memory()
         statistics = {name: getattr(moments, name) for name in STATISTICS if name != "scatter"}
         tables = {
             "data_cells": table({**cells, **statistics}),
@@ -146,11 +143,14 @@ def _in_pieces(values: Array) -> Array:
 
 def _values(chunks: list[pa.Array], *shape: int) -> Array:
     """The inverse of `_in_pieces`. It empties the list as it goes, so that the values are held only once."""
-    values, filled = np.empty(shape), 0
+    values = np.zeros(0)
     while chunks:
-        part = to_numpy(chunks.pop(0).flatten())
-        values.reshape(-1)[filled : filled + len(part)] = part
-        filled += len(part)
+        part, filled = to_numpy(chunks.pop(0).flatten()), len(values)
+        values.resize(filled + len(part), refcheck=False)  # one that has grown can grow again without a copy
+        values[filled:] = part
+        if filled:
+            release_freed_memory()
+    values.resize(shape, refcheck=False)
     return values
 
 

@@ -7,17 +7,21 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
+from fpduck.core.allocators import release_freed_memory
 from fpduck.core.arrays import to_arrow, to_numpy
 from fpduck.core.interrupts import check_interrupt
 from fpduck.core.sql import literal, quote
 from fpduck.store.record import Record, damaged
 
 ORDER = "fp_row"
+LARGE_BYTES = 2**26  # below it, memory is no concern
 
 
 def write(cursor: Cursor, database: str, record: Record, tables: Mapping[str, pa.Table]) -> None:
     for name, table in tables.items():
         check_interrupt()
+        if table.nbytes > LARGE_BYTES:  # DuckDB's copy of it will be a fit's peak
+            release_freed_memory()
         cursor.register("incoming", table.add_column(0, ORDER, to_arrow(np.arange(table.num_rows))))
         cursor.execute(f"CREATE OR REPLACE TABLE {_qualified(database, record, name)} AS FROM incoming")
 
