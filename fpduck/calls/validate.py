@@ -60,7 +60,7 @@ def as_learner(choice: Choice) -> Learner:
     """A method, with its verdicts withheld where fp_predict would withhold them."""
 
     def fit_and_score(train: Data, test: Data) -> FoldResult:
-        fit = choice.method.fit(train, choice.options)
+        fit = choice.method.fit(train, {**choice.options, "figures": False})
         scorer = choice.method.load(Model(fit.tables, choice.options, train.vocabulary, lambda: train))
         given = judge(scorer, Scope.of(train, choice.method), test)
         return FoldResult(replace(given.scores, prediction=given.prediction))

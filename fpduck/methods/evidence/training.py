@@ -46,7 +46,10 @@ def train(data: Data, options: Options) -> Trained:
     learners = EnsembleTraining(cells.hierarchy, cells.sampled, sequences, weighing)
     learners.search(trust_size=options["trust_size"])
 
-    scores, baseline = weighing.held_out(), sample.all_outcomes.baseline()
+    # Within a cross-validation nobody reads the figures, and only intervals need the weights held out too.
+    nested = options.get("figures", True) or sample.target is not None
+    scores = weighing.held_out() if nested else weighing.scores() + weighing.tilt
+    baseline = sample.all_outcomes.baseline()
     figures = {"cv_skill": sample.skill(scores)} if sample.outcome.classes > 1 and sample.judged.any() else {}
     stack, fallback = (
         replace(s, intercept=s.intercept + weighing.tilt) for s in (weighing.stack(), weighing.alone[CELLS])
