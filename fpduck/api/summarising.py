@@ -7,7 +7,8 @@ from typing import Any
 
 from fpduck.api.declare import Connection, Names, Relation, Source, call
 from fpduck.api.glossary import KEY
-from fpduck.engine.invoke import invoke, named, read
+from fpduck.engine.frames import readable
+from fpduck.engine.invoke import invoke, read
 
 
 @call(
@@ -65,8 +66,8 @@ def features(
 ) -> Relation:
     """Summarises each bag in one row of named numbers, which any other learner can take."""
     given = {"bag": bag, "factors": factors, "features": features, "time": time, "ignore": ignore}
-    with named(con, source) as name:
-        if factors and levels is None:  # read here, where frames and temporary tables can be seen
-            found = read(con, name, factors=factors, features=[]).vocabulary
-            levels = dict(zip(found.factors, found.levels))
-        return invoke(con, "features", {"source": name, **given, "levels": levels and dict(levels)})
+    if factors and levels is None:  # read here, where frames and temporary tables can be seen
+        source = readable(source)  # a stream may give its rows only once
+        found = read(con, source, factors=factors, features=[]).vocabulary
+        levels = dict(zip(found.factors, found.levels))
+    return invoke(con, "features", {"source": source, **given, "levels": levels and dict(levels)})

@@ -69,7 +69,7 @@ def invoke_macro(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any
     }
     with ExitStack() as held, as_fpduck_errors(con):
         for name in filter(given.__contains__, declared.sources):
-            given[name] = held.enter_context(named(con, given[name]))
+            given[name] = held.enter_context(named(con, _with_listed_index(given[name], arguments)))
             # Tables go by way of CTEs, since one may be a view over this same macro.
             if not is_file(str(given[name])):
                 steps.append(
@@ -79,6 +79,14 @@ def invoke_macro(con: DuckDBPyConnection, call: str, arguments: Mapping[str, Any
         listed = ", ".join(f"{quote(name)} := {literal(value)}" for name, value in given.items())
         query = f"{'WITH' if steps else ''} {', '.join(steps)} FROM fp_{call}({listed})"
         return _at_once(con, f"CALL query({literal(query)})")
+
+
+def _with_listed_index(source: Any, arguments: Mapping[str, Any]) -> Any:
+    """The algebra passes every column on, so a level of the index becomes one only if it is named."""
+    frame, index = with_index(source)
+    values = (value if isinstance(value, list | tuple) else [value] for value in arguments.values())
+    listed = {name.lower() for names in values for name in names if isinstance(name, str)}
+    return frame.drop(columns=[name for name in index if name.lower() not in listed]) if index else source
 
 
 def reading(
