@@ -137,7 +137,8 @@ FUNCTION array_to_string(items anyarray, separator text) RETURNS text AS
     if($items IS NULL, NULL, coalesce(list_reduce(
         list_prepend(NULL::TEXT, $items::TEXT[]), lambda _all, _item: coalesce(_all || $separator || _item, _all, _item)), ''));
 FUNCTION array_to_string(items anyarray, separator text, gap text) RETURNS text AS
-    if(len($items) = 0, '', array_to_string(list_transform($items::TEXT[], lambda _item: coalesce(_item, $gap)), $separator));
+    if($items IS NULL OR $separator IS NULL, NULL,
+        coalesce(array_to_string(list_transform($items::TEXT[], lambda _item: coalesce(_item, $gap)), $separator), ''));
 FUNCTION string_to_array(s text, separator text) RETURNS _text AS
     CASE WHEN $s = '' THEN [] WHEN $separator = '' AND $s IS NOT NULL THEN [$s] ELSE string_split($s, coalesce($separator, '')) END;
 FUNCTION generate_subscripts(items anyarray, dimension int4) RETURNS int4 AS unnest(generate_series(1, len($items)));

@@ -128,6 +128,8 @@ SELECT to_json(ts), to_json(tz), to_json(d), to_json(span), (to_json(price)::tex
 SELECT json_build_object('a', ts) ->> 'a', json_build_array(tz) ->> 0 FROM t ORDER BY id;
 SELECT json_agg(ts ORDER BY id) ->> 1 FROM t;
 SELECT row_to_json(q) ->> 'ts' FROM (SELECT id, ts FROM t) q ORDER BY id;
+SELECT array_to_string(NULL::text[], ',', '-'), array_to_string(ARRAY[NULL]::text[], ',', NULL),
+    array_to_string(ARRAY[1, NULL], ',', '-'), array_to_string('{}'::int[], ',', '-');
 SELECT reverse(E'ae\u0301b'), reverse(''), reverse(NULL);
 SELECT json_agg(q ORDER BY id) -> 0 ->> 'When', json_agg(q.* ORDER BY id) -> 0 ->> 'id', json_object_agg(id,
     "When") ->> '0' FROM (SELECT id, tz AS "When" FROM t) q;
