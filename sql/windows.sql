@@ -51,8 +51,43 @@ CREATE OR REPLACE TEMP MACRO __fp_checked_time(value, name, lookback, every) AS
         CASE WHEN __fp_time_fault(typeof(value), lookback, every) IS NULL THEN 'own'
              WHEN __fp_is_interval(lookback) THEN 'days' ELSE 'number' END);
 
+-- Why events with a time of this type do not suit the readings, or NULL if they do.
+CREATE OR REPLACE TEMP MACRO __fp_event_time_fault(type, lookback) AS
+    CASE
+        WHEN __fp_time_fault(type, lookback, NULL) IS NULL THEN NULL
+        WHEN __fp_is_interval(lookback) THEN 'Make it a date or a timestamp, with a cast or, for Unix time, to_timestamp.'
+        ELSE 'Make it a number, in the same units.'
+    END;
+
+-- An event's time, if it suits. If not, a refusal of the readings' type. It is raised by a value, not by the type,
+-- since the columns of an empty log may have any.
+CREATE OR REPLACE TEMP MACRO __fp_checked_event_time(value, reading, name, lookback) AS
+    struct_extract(
+        {'own': value, 'refusal': cast_to_type(if(value IS NULL, NULL, error(format(
+            'fpduck: the time "{}" is {} in the events, but {} in the readings. {}',
+            name, typeof(value), typeof(reading), __fp_event_time_fault(typeof(value), lookback)))), reading)},
+        -- Of a column that has only the type NULL, typeof is no constant. Of a list of it, it is.
+        if(__fp_event_time_fault(rtrim(typeof([value]), '[]'), lookback) IS NULL, 'own', 'refusal'));
+
+-- A unit as a message shows it, and as SQL for a list of its columns' texts.
+CREATE OR REPLACE TEMP MACRO __fp_shown_unit(texts) AS
+    array_to_string([coalesce('''' || text || '''', 'NULL') FOR text IN texts], ', ');
+CREATE OR REPLACE TEMP MACRO __fp_unit_texts_sql(unit) AS
+    format('[{}]', array_to_string(
+        [format('struct_extract("fp unit", {})::VARCHAR', place) FOR place IN generate_series(1, len(fp_name_list(unit)))], ', '));
+
+-- A unit's texts without letter case and outer spaces.
+CREATE OR REPLACE TEMP MACRO __fp_folded_unit(texts) AS
+    [lower(regexp_replace(text, '^[\s\pZ]+|[\s\pZ]+$', '', 'g')) FOR text IN texts];
+
+-- A moment plus an interval. Days are those of UTC, so that windows are the same in every session's time zone.
+CREATE OR REPLACE TEMP MACRO __fp_calendar_sum(moment, length) AS
+    if(typeof(moment) = 'TIMESTAMP WITH TIME ZONE',
+       cast_to_type(make_timestamptz(epoch_us(make_timestamp(epoch_us(moment)) + length)), moment + length),
+       moment + length);
+
 -- The points of time_bucket's grid from about `first` to well past `last + lookback`, in the type of `first`.
--- The grid is in UTC, as time_bucket's is. Twice the lookback covers long months and clock changes.
+-- The grid is in UTC, as time_bucket's is. Twice the lookback covers long months.
 CREATE OR REPLACE TEMP MACRO __fp_calendar_grid(first, last, lookback, every) AS [
     if(typeof(first) = 'TIMESTAMP WITH TIME ZONE',
        cast_to_type(make_timestamptz(epoch_us(point)), first), cast_to_type(point, first))
@@ -104,11 +139,35 @@ CREATE OR REPLACE TEMP MACRO fp_windows(
         GROUP BY "fp unit"),
 
     fp_windows_events AS (
-        FROM (SELECT DISTINCT "fp unit", __fp_checked_time("fp time", fp_name_list("time")[1], lookback, NULL) AS happened
+        FROM (SELECT DISTINCT "fp unit",
+                  __fp_checked_event_time("fp time", last_of_all, fp_name_list("time")[1], lookback) AS happened
               FROM query(format(
                   'SELECT row({}) AS "fp unit", {} AS "fp time" FROM fp_present(''fp_windows_events_source'')',
-                  fp_spelt(unit), fp_spelt("time"))))
+                  fp_spelt(unit), fp_spelt("time"))),
+                  (SELECT last_of_all FROM fp_windows_units LIMIT 1))
         WHERE isfinite(happened)),
+
+    -- A unit may well have events and no readings. But one that is only spelt otherwise would lose its events.
+    fp_windows_unit_texts AS (FROM query(format('SELECT {} AS texts FROM fp_windows_units', __fp_unit_texts_sql(unit)))),
+    fp_windows_stray_texts AS (
+        FROM query(format($$
+            SELECT DISTINCT {} AS texts
+            FROM fp_windows_events AS e ANTI JOIN fp_windows_units AS u ON u."fp unit" IS NOT DISTINCT FROM e."fp unit"$$,
+            __fp_unit_texts_sql(unit)))),
+    fp_windows_fault AS (
+        SELECT coalesce(
+            (SELECT min(format(
+                'fpduck: the events have the unit {} where the readings have {}. Spell them alike, as with trim or upper.',
+                __fp_shown_unit(e.texts), __fp_shown_unit(u.texts)))
+             FROM fp_windows_stray_texts AS e JOIN fp_windows_unit_texts AS u
+                 ON __fp_folded_unit(e.texts) = __fp_folded_unit(u.texts)),
+            -- Without a horizon, these may be the readings of a few sound units, to be scored.
+            (SELECT 'fpduck: no event is of a unit that has readings: the events have such as ' || __fp_shown_unit(min(texts))
+                 || ', and the readings ' || __fp_shown_unit((SELECT min(texts) FROM fp_windows_unit_texts))
+                 || '. Name the units alike in both, or leave out horizon.'
+             FROM fp_windows_stray_texts
+             HAVING horizon IS NOT NULL AND count(*) > 0
+                 AND count(*) = (SELECT count(DISTINCT "fp unit") FROM fp_windows_events))) AS fault),
 
     -- A unit's events cut its life into spells, of which the last has no end.
     fp_windows_spells AS (
@@ -116,7 +175,8 @@ CREATE OR REPLACE TEMP MACRO fp_windows(
         FROM (SELECT u.*, happened AS next_event
               FROM fp_windows_units AS u JOIN fp_windows_events AS e ON u."fp unit" IS NOT DISTINCT FROM e."fp unit"
               UNION ALL
-              SELECT *, NULL FROM fp_windows_units)),
+              SELECT *, NULL FROM fp_windows_units)
+        WHERE (SELECT if(fault IS NULL, true, error(fault)) FROM fp_windows_fault)),
 
     -- Where windows end: on the grid, for each block that has readings, or else once for each unit.
     fp_windows_blocks AS (
@@ -139,8 +199,11 @@ CREATE OR REPLACE TEMP MACRO fp_windows(
             __fp_length_sql('lookback', lookback, lookback), __fp_length_sql('every', every, lookback)))),
     fp_windows_bounds AS (
         FROM query(format(
-            'SELECT *, moment - {} AS opens, moment + {} AS horizon_ends FROM fp_windows_ends',
-            __fp_length_sql('lookback', lookback, lookback), __fp_length_sql('horizon', horizon, lookback)))),
+            'SELECT *, {} AS opens, {} AS horizon_ends FROM fp_windows_ends',
+            format(if(__fp_is_interval(lookback), '__fp_calendar_sum(moment, -{})', 'moment - {}'),
+                   __fp_length_sql('lookback', lookback, lookback)),
+            format(if(__fp_is_interval(lookback), '__fp_calendar_sum(moment, {})', 'moment + {}'),
+                   __fp_length_sql('horizon', horizon, lookback))))),
 
     -- DuckDB would guess these two to be as large as the readings, and might hold the wrong side of a join in
     -- memory. It takes what comes out of one list to be small. LEFT keeps the joins in their order.

@@ -66,7 +66,6 @@ def naive(moments, lookback, horizon, outcome):
 def test_windows_equal_the_naive_version(con, seed, name):
     clock, *lengths = CLOCKS[name]
     lookback, every, horizon = (f"INTERVAL {length}" if " " in length else length for length in lengths)
-    con.execute("SET TimeZone = 'Europe/Rome'")
     fleet(con, clock, seed)
     point = f"time_bucket({every}, {clock})" if "INTERVAL" in every else f"(tick - 50) * {every}"
     middle = "(SELECT quantile_disc(t, 0.5) FROM readings)"
@@ -79,10 +78,13 @@ def test_windows_equal_the_naive_version(con, seed, name):
     }
     for (way, moments), outcome in zip([*ways.items()] * 2, ["event", "time_left"] * 2):
         shown = "*" if outcome == "event" else "* REPLACE (round(time_left, 6) AS time_left)"
-        found = con.sql(f"""
+        con.execute("SET TimeZone = 'Europe/Rome'")  # its clock changes must not show
+        con.execute(f"""
+            CREATE OR REPLACE TABLE found AS
             SELECT {shown} FROM fp_windows('readings', ['site', 'n'], 't', {lookback}, {way},
                 events := 'events', horizon := {horizon}, outcome := '{outcome}')""")
-        expected = con.sql(naive(moments, lookback, horizon, outcome))
+        con.execute("SET TimeZone = 'UTC'")
+        found, expected = con.table("found"), con.sql(naive(moments, lookback, horizon, outcome))
         assert found.columns == expected.columns
         assert (
             found.order("line, as_of")
@@ -168,3 +170,44 @@ def test_a_call_learns_the_horizon_of_its_own_source_only(con, monkeypatch):
     assert con.sql("FROM fp_cells('readings', 'n')").fetchall() == [(None,)]
     assert con.sql(f"WITH own AS (FROM {windows}) FROM fp_cells('own', 'n')").fetchall() == [(1.5,)]
     assert fpduck.cells(con, con.table("w").limit(9), "n").fetchall() == [(1.5,)]
+
+
+def labelled(con, events, horizon="INTERVAL 2 DAY"):
+    """The windows of two pumps, by outcome."""
+    con.execute(f"""
+        CREATE OR REPLACE VIEW readings AS
+        SELECT 1 AS site, pump, TIMESTAMPTZ '2021-01-01 00:00+00' + to_hours(24 * range) AS t
+        FROM range(9), (VALUES ('P-1'), ('P-2')) AS pumps(pump);
+        CREATE OR REPLACE VIEW events(site, pump, t) AS {events}""")
+    counts = con.sql(f"""
+        SELECT {"NULL" if horizon == "NULL" else "event"}, count(*)
+        FROM fp_windows('readings', ['site', 'pump'], 't', INTERVAL 1 DAY, every := INTERVAL 1 DAY,
+            events := 'events', horizon := {horizon}) GROUP BY 1""")
+    return dict(counts.fetchall())
+
+
+def log(*pumps):
+    return f"SELECT 1, unnest({literal(pumps)}), TIMESTAMPTZ '2021-01-05 12:00+00'"
+
+
+@pytest.mark.parametrize(
+    "events, message",
+    [
+        (log("P-1", "P-2 "), "unit '1', 'P-2 ' where the readings have '1', 'P-2'"),
+        (log("P-1", "\u00a0p-1"), "where the readings have '1', 'P-1'"),
+        (log("pump 1", "pump 2"), "no event is of a unit that has readings.*'pump 1'.*'P-1'"),
+        ("SELECT 1, 'P-1', 1609848000", "INTEGER in the events, but TIMESTAMP WITH TIME ZONE .*to_timestamp"),
+        ("SELECT 1, 'P-1', '2021-01-05'", "VARCHAR in the events"),
+    ],
+)
+def test_events_that_would_be_lost_are_refused(con, events, message):
+    with pytest.raises(duckdb.Error, match=message):
+        labelled(con, events)
+
+
+def test_events_of_other_units_and_an_empty_log_are_ordinary(con):
+    assert labelled(con, log("P-1", "P-3")) == {True: 2, False: 12, None: 4}
+    assert labelled(con, log("P-3"), horizon="NULL") == {None: 18}
+    con.register("empty", pd.DataFrame([], columns=["site", "pump", "t"]))
+    for events in "FROM empty", "SELECT 1, 1, 1 LIMIT 0", "SELECT '', '', '' LIMIT 0":
+        assert labelled(con, events) == {False: 14, None: 4}
