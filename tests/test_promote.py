@@ -28,7 +28,23 @@ def test_a_worse_version_stays_out_and_a_good_one_goes_in(con):
     fit(con, TRAIN, promote=False)
     assert list(promote(con).values())[:2] == [True, 3]
     assert history(con) == [(1, False, True), (2, False, False), (3, True, True)]
-    assert promote(con)["model_version"] == 2 and promote(con, version=1)["promoted"]
+    refused(lambda: promote(con), "is waiting")
+    assert not promote(con, version=2)["promoted"] and promote(con, version=1)["promoted"]
+
+
+def test_waiting_updates_add_up_and_a_live_one_leaves_them_out(con):
+    def update(first, **arguments):
+        found = rows_of(fpduck.update(con, "m", plants(bags=6, seed=first, first=first), **arguments))[0]
+        return found["model_version"], found["bags"], found["notes"]
+
+    fit(con, TRAIN)
+    assert update(200, promote=False)[:2] == (2, 42)
+    version, bags, notes = update(300, promote=False)
+    assert (version, bags) == (3, 48) and "built on waiting version 2" in notes
+    assert update(300, promote=False)[:2] == (3, 48) and len(history(con)) == 3
+    assert update(400, promote=False, version=1)[:2] == (4, 42)
+    version, bags, notes = update(500)
+    assert (version, bags) == (5, 42) and "without what waiting version 4 learnt" in notes
 
 
 def test_versions_with_other_columns_and_methods_are_compared(con):

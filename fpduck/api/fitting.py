@@ -69,7 +69,11 @@ def fit(
 @call(
     planner="update",
     writes=True,
-    arguments={"existing": "What to do with a bag that the model has with other rows: 'replace' or 'add'."},
+    arguments={
+        "existing": "What to do with a bag that the model has with other rows: 'replace' or 'add'.",
+        "version": "The version to start from. By default the current one, or with `promote := false` "
+        "the waiting one.",
+    },
     rows="call",
     columns=[
         *FITTED,
@@ -80,7 +84,13 @@ def fit(
     example="CALL fp_update('segments', 'this_month');",
 )
 def update(
-    con: Connection, model: str, source: Source, *, existing: str | None = None, promote: bool = True
+    con: Connection,
+    model: str,
+    source: Source,
+    *,
+    existing: str | None = None,
+    promote: bool = True,
+    version: int | None = None,
 ) -> Relation:
     """Stores a new version that has also learnt from these labelled rows. The earlier rows are not needed."""
 
@@ -90,7 +100,7 @@ def update(
     writes=True,
     arguments={
         "source": "Labelled bags that neither version was fitted on: at least 20.",
-        "version": "The version to judge. By default the newest that was never current.",
+        "version": "The version to judge. By default the newest, if it was never current.",
     },
     rows="call",
     columns=[

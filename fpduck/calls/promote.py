@@ -12,7 +12,7 @@ from fpduck.core.errors import InputError, ModelError
 from fpduck.learners import metrics
 from fpduck.schema.reading import Reading, describe_bag
 from fpduck.store.data_tables import bags_of
-from fpduck.store.record import as_columns
+from fpduck.store.record import as_columns, waiting
 from fpduck.store.stored import Stored
 
 COLUMNS = {
@@ -66,8 +66,8 @@ def promote(request: Request) -> Plan:
 def _versions(request: Request) -> tuple[Stored, Stored | None]:
     """The version to judge, and the current one if there is one."""
     records = request.store.records(name := request.text("model"))
-    waiting = [record["model_version"] for record in records if not record["was_current"]]
-    if (version := request.whole("version", max(waiting, default=None), low=1)) is None:
+    newest = waiting(records)
+    if (version := request.whole("version", newest and newest["model_version"], low=1)) is None:
         raise ModelError(
             f"no version of the model '{name}' is waiting. Store one with promote := false, or give version."
         )

@@ -23,7 +23,7 @@ from fpduck.schema.levels import Level, sort_key
 from fpduck.schema.reading import Reading, describe_bag
 from fpduck.schema.roles import checked
 from fpduck.store.data_tables import bags_of, describing_tables
-from fpduck.store.record import SUMMARY, Record, as_columns
+from fpduck.store.record import SUMMARY, Record, as_columns, waiting
 from fpduck.store.stored import Stored, sealed
 
 COLUMNS = {**SUMMARY, "added": "BIGINT", "replaced": "BIGINT", "skipped": "BIGINT"}
@@ -43,7 +43,8 @@ class Overlap:
 
 
 def update(request: Request) -> Plan:
-    stored, promote = request.model(), request.flag("promote")
+    promote, named = request.flag("promote"), request.whole("version", low=1)
+    stored, start_notes = (request.model(), []) if named else _starting_point(request, promote)
     stored.require("update", "update")
     request.store.require_writable()
     existing = request.arguments.get("existing") and request.text("existing").lower()
@@ -68,9 +69,8 @@ def update(request: Request) -> Plan:
         label_type = _label_type(request, new.vocabulary.classes, stored.label_type, source_type)
         label_notes = _label_notes(stored, new.vocabulary.classes, source_type, label_type)
         new, place = new.take(~overlap.same), overlap.place[~overlap.same]
-        reading = replace(
-            reading, data=new, notes=(*reading.notes, *label_notes, *_outlier_notes(stored, new))
-        )
+        notes = (*start_notes, *reading.notes, *label_notes, *_outlier_notes(stored, new, promote))
+        reading = replace(reading, data=new, notes=notes)
         if old is None:
             record, tables = _updated_counts(stored, reading, place, label_type)
         else:
@@ -80,10 +80,24 @@ def update(request: Request) -> Plan:
             del old  # a large model's cells are held once
             choice = Choice(stored.record["method"], stored.method, stored.options)
             record, tables = fitted(stored.name, choice, replace(reading, data=data), label_type)
-        saved = request.store.save(record, tables, after=stored, promote=promote)
+        saved = request.store.save(record, tables, after=None if named else stored, promote=promote)
         return as_columns([{**saved, **counts}], COLUMNS)
 
     return Plan(COLUMNS, run, scan)
+
+
+def _starting_point(request: Request, promote: bool) -> tuple[Stored, list[str]]:
+    """Waiting updates build on each other. One that goes live must not take unjudged bags with it."""
+    if (record := waiting(request.store.records(request.text("model")))) is None:
+        return request.model(), []
+    version = record["model_version"]
+    if promote:
+        return request.model(), [
+            f"built on the current version, without what waiting version {version} learnt"
+        ]
+    return request.model_version(version), [
+        f"built on waiting version {version} (give version to start from another)"
+    ]
 
 
 def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) -> Overlap:
@@ -116,7 +130,7 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
     return overlap
 
 
-def _outlier_notes(stored: Stored, new: Data) -> list[str]:
+def _outlier_notes(stored: Stored, new: Data, promote: bool) -> list[str]:
     """Once it has learnt from bags in the wrong units, a model takes them for normal."""
     if "robust" not in stored.method.can or stored.roles.outcome is None:
         return []
@@ -125,9 +139,11 @@ def _outlier_notes(stored: Stored, new: Data) -> list[str]:
     if not far.any():
         return []
     first = describe_bag(stored.roles, new.key[int(np.argmax(far))].as_py())
+    back = f"fp_restore({literal(stored.name)}, {stored.version})"
+    remedy = f"go back with {back}" if promote else f"update again with version := {stored.version}"
     return [
         f"{far.sum():,} of the new bags, such as {first}, lie far from all earlier ones: if a unit has "
-        f"changed, go back with fp_restore({literal(stored.name)}, {stored.version})"
+        f"changed, {remedy}"
     ]
 
 

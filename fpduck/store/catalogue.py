@@ -19,7 +19,7 @@ from fpduck.core.errors import ModelError, StorageError, UnknownModel, nearest
 from fpduck.core.interrupts import before_commit
 from fpduck.core.sql import literal, quote
 from fpduck.store import home, tables
-from fpduck.store.record import CATALOGUE, Record, chosen, completed, named
+from fpduck.store.record import CATALOGUE, Record, chosen, completed, named, waiting
 
 if TYPE_CHECKING:
     from fpduck.store.stored import Stored
@@ -89,7 +89,7 @@ class Store:
         after: "Stored | None" = None,
         promote: bool = True,
     ) -> Record:
-        """Adds a version. With `after`, that must still be the current one.
+        """Adds a version. With `after`, that must still be current, or for one that will wait, be waiting.
 
         Without `keep`, as many versions are kept as last time.
         """
@@ -97,7 +97,7 @@ class Store:
 
         with self._transaction() as cursor:
             earlier = named(self._records(cursor), record["model"])
-            _require_current(earlier, after)
+            _require_latest(earlier, after, None if promote else waiting(earlier))
             keep = keep or versions_kept([*reversed(earlier), record])
             record = {
                 **keeping(completed(record), keep),
@@ -133,7 +133,7 @@ class Store:
             dropped = {}
         with self._transaction() as cursor:
             present = named(self._records(cursor), model)
-            _require_current(present, after)
+            _require_latest(present, after)
             spelling = {"model": present[0]["model"]} if present else {}
             for number in sorted(dropped.keys() - {record["model_version"] for record in present}):
                 self._add(cursor, dropped[number][0] | spelling, dropped[number][1])
@@ -271,7 +271,8 @@ def _of_model(record: Record) -> str:
     return f"encode(model) = encode({literal(record['model'])})"
 
 
-def _require_current(versions: list[Record], expected: "Stored | None") -> None:
-    current = [(record["model_version"], record["fitted_at"]) for record in versions if record["is_current"]]
-    if expected and current != [(expected.version, expected.record["fitted_at"])]:
+def _require_latest(versions: list[Record], expected: "Stored | None", newer: Record | None = None) -> None:
+    latest = [newer] if newer else [record for record in versions if record["is_current"]]
+    found = [(record["model_version"], record["fitted_at"]) for record in latest]
+    if expected and found != [(expected.version, expected.record["fitted_at"])]:
         raise ModelError(f"the model '{expected.name}' changed during this call. Run it again.")

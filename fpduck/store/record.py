@@ -70,6 +70,12 @@ def chosen(versions: list[Record], version: int | None) -> Record:
     raise ModelError(f"the model '{model}' has no version {version}. It has {kept}.")
 
 
+def waiting(versions: list[Record]) -> Record | None:
+    """The newest version, if it was never current. Earlier ones have been passed over."""
+    newest = max(versions, key=lambda record: record["model_version"], default=None)
+    return None if newest is None or newest["was_current"] else newest
+
+
 def damaged(model: str, cause: str) -> ModelError:
     return ModelError(
         f"the model '{model}' is damaged: {cause}. Use fp_restore or fp_import, or fit it again."
