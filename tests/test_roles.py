@@ -155,3 +155,18 @@ def test_an_index_can_be_named_but_is_never_inferred(con):
     assert fit(con, rows, factors=None, features=None)["features"] == "speed, waste"
     assert len(predict(con, rows)) == 36
     refused(lambda: fit(con, rows, bag=0), "as text")
+
+
+def test_a_counter_within_bags_is_offered_as_the_time(con):
+    def notes(rows, **roles):
+        return rows_of(fpduck.fit(con, "m", rows, bag="plant", label="segment", **roles))[0]["notes"]
+
+    with pytest.raises(AmbiguousColumns) as refusal:
+        notes(plants())
+    assert refusal.value.time == "hour" and "hour" not in refusal.value.factors + refusal.value.features
+    long = plants(bags=12, rows=60)
+    assert "time := 'n'" in notes(long.assign(n=5 * long.hour).drop(columns="hour"))
+    assert "time := 'hour'" in notes(long.sample(frac=0.8, random_state=0))
+    assert "time :=" not in notes(long, time="hour")
+    for values in long.hour % 24, np.random.default_rng(0).integers(0, 30, len(long)):
+        assert "time :=" not in notes(long.assign(hour=values), factors=["machine"])

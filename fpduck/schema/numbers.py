@@ -11,6 +11,7 @@ from fpduck.cells.survey import MOST_CODES, Survey, Tally
 from fpduck.core.errors import first_few
 from fpduck.core.sql import quote
 from fpduck.schema import times
+from fpduck.schema.counters import counter
 from fpduck.schema.inference import steady_columns
 from fpduck.schema.kinds import kind
 from fpduck.schema.roles import AmbiguousColumns, Roles, Scan
@@ -103,6 +104,8 @@ def _likeliest(scan: Scan, roles: Roles, data: Data, whole: Mapping[str, Tally])
     clocks = [name for name in roles.features if name.lower() in _TIME_WORDS and name not in steady]
     if "time" in scan.arguments and not roles.time and len(clocks) == 1:
         roles = replace(roles, time=clocks[0])
+    elif counting := counter(scan, roles, data):
+        roles = replace(roles, time=counting)
     # With no label to name, a column that is constant in each bag may be it.
     unfit = {roles.time, *(steady if scan.call == "archetypoids" else ())}
     return replace(

@@ -19,6 +19,7 @@ from fpduck.core.codes import rank
 from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
 from fpduck.schema import inference, numbers, times
+from fpduck.schema.counters import counter_notes
 from fpduck.schema.kinds import kind, lookup
 from fpduck.schema.levels import Coded, encode, spellings
 from fpduck.schema.outcomes import encode_label, target_values
@@ -135,7 +136,8 @@ def assemble(scan: Scan, keys: Keys, collected: Collected, dropped: tuple[str, .
 def surveyed(scan: Scan, reading: Reading, survey: Survey) -> Reading:
     """With the notes that the features' values call for, unless they call for a refusal."""
     numbers.refuse_codes(scan, reading.roles, reading.data, survey)
-    return replace(reading, notes=(*reading.notes, *numbers.sentinel_notes(scan, reading.roles, survey)))
+    notes = numbers.sentinel_notes(scan, reading.roles, survey)
+    return replace(reading, notes=(*reading.notes, *notes, *counter_notes(scan, reading.roles, reading.data)))
 
 
 def series_builder(
