@@ -486,3 +486,15 @@ def test_in_a_browser_with_no_network_names_stay_text(con, tmp_path):
     assert len(seen["widths"]) == 4 and min(seen["widths"]) > 0
     assert seen["overflow"] == 0
     assert seen["broken"] and not any(seen["broken"])
+
+
+def test_a_backtest_leaves_the_leaks_to_the_fit_and_names_its_forward_skill(con, report, monkeypatch):
+    rows = plants(bags=90, rows=6)
+    number = rows.plant.str[1:].astype(int)
+    rows = rows.assign(hour=rows.hour + 6 * number, rate=rows.segment.map(ord) + np.sin(number))
+    roles = {"bag": "plant", "target": "rate", "time": "hour", "ignore": ["segment"]}
+    fitted, skills = rows_of(fpduck.fit(con, "m", rows, **roles))[0], []
+    monkeypatch.setattr("fpduck.reporting.page.cautions", lambda *given: skills.append(given[-1]) or [])
+    page = report(rows, roles)
+    assert skills == [pytest.approx(fitted["cv_skill"])]
+    assert_shows(re.search(r"forward_skill of \S+", page.markup)[0], fitted["forward_skill"])

@@ -126,14 +126,21 @@ class Page:
 
     def _verdict(self) -> Values:
         task, data, fit, found = self.task, self.data, self.validation.whole, self.found.take(self.tested)
-        held_out = np.where(task.splits.fold >= 0, self.found.prediction, NOT_TRIED)
-        accuracy = HeldOutAccuracy.of(data.label, held_out, task.is_balanced) if self.classes else None
-        notes = [*fit.notes, *cautions(data, accuracy, task.inferred, self.figures["skill"].value)]
+        held_out: Array | None = np.where(task.splits.fold >= 0, self.found.prediction, NOT_TRIED)
+        skill = self.figures["skill"].value
+        # A column alone is measured on all bags. Against a backtest, any strong one would look like a leak.
+        if task.is_backtest:
+            held_out, skill = self.validation.as_fitted()
+        accuracy = None
+        if self.classes and held_out is not None and (held_out != NOT_TRIED).any():
+            accuracy = HeldOutAccuracy.of(data.label, held_out, task.is_balanced)
+        notes = [*fit.notes, *cautions(data, accuracy, task.inferred, skill)]
         notes += [*self.found.notes, *task.splits.notes]
         verdict = {
             "answer": self.answer,
             "worse": worse_forward(self.validation, self.figures["skill"]),
             "cv_skill": fit.figures.get("cv_skill"),
+            "forward_skill": fit.figures.get("forward_skill"),
             "cautions": [note for note in notes if not note.startswith((*NO_GAIN, WORSE_FORWARD))],
         }
         given = found.prediction >= 0

@@ -11,7 +11,7 @@ from fpduck.calls.training import choose
 from fpduck.calls.validate import narrowed
 from fpduck.cells.combine import positions
 from fpduck.cells.data import Data
-from fpduck.core.arrays import take
+from fpduck.core.arrays import Array, take
 from fpduck.methods.out_of_fold import FoldResult, out_of_fold
 from fpduck.methods.protocol import EffectsFinder, Explainer, Fit, Model, Scorer, Watcher
 from fpduck.reporting.task import Task
@@ -43,6 +43,13 @@ class Validation:
         if "probabilities" not in task.choice.method.can:
             self.found = replace(self.found, probability=None)
         self.whole, self.effects = self._fit_all()
+
+    def as_fitted(self) -> tuple[Array | None, float | None]:
+        """The held-out verdicts and the skill that fp_fit's notes rest on."""
+        fit, choice = self.whole, self.task.choice
+        if "effects" not in choice.method.can:
+            fit = choice.method.fit(self._method_data, choice.options)
+        return fit.held_out, fit.figures.get("cv_skill")
 
     def _fit_and_score(self, train: Data, test: Data) -> FoldResult:
         method, options = self.task.choice.method, self.task.choice.options
