@@ -92,7 +92,9 @@ def test_a_planted_bias_and_a_planted_noise_are_sized(con, gain):
     old.loc[5, "s0"], new.loc[7, "s0"], new.loc[::3, "s2"] = 1e12, -1e9, np.nan
     fit(con, old)
     found = drift(con, new)
-    assert list(found.columns) == ["feature", "bags", "shift", "spread_ratio", "p_value"]
+    assert list(found.columns)[:5] == ["feature", "bags", "shift", "spread_ratio", "p_value"]
+    assert list(found.missing_share) == pytest.approx([0, 0, 1 / 3], abs=0.001)
+    assert list(found.training_missing_share) == [0, 0, 0]
     assert list(found["shift"]) == pytest.approx([2, 0, 0], abs=0.3)
     assert list(found.spread_ratio) == pytest.approx([1, 2, 1], rel=0.06)
     assert list(found.p_value < 1e-4) == [True, True, False]
@@ -216,3 +218,21 @@ def test_a_sparse_counters_shift_is_in_counts_whichever_level_is_quietest(con):
 
     fit(con, counted(0, 0.1))
     assert fpduck.drift(con, "m", counted(1, 0.3)).df()["shift"][0] == pytest.approx(10, rel=0.3)
+
+
+@pytest.mark.parametrize("kind", [str, "category"])
+def test_a_tag_that_stops_arriving_is_missing(con, kind):
+    def long(frame):
+        return frame.melt(["unit", "week"], SENSORS[:3], var_name="tag")
+
+    fit(con, long(fleet(1, bags=4)), factors=["tag"], features=["value"])
+    new = long(fleet(2, bags=4)).query("tag == 's2' or tag == 's1' and week < 103").astype({"tag": kind})
+    found = drift(con, new, per="tag")
+    assert found[["tag", "bags", "missing_share", "training_missing_share"]].values.tolist() == [
+        ["s0", 0, 1, 0],
+        ["s1", 120, 0.25, 0],
+        ["s2", 160, 0, 0],
+    ]
+    weekly = drift(con, new, per=["week", "tag"])
+    assert list(weekly.missing_share) == [1, 0, 0] * 3 + [1, 1, 0]
+    assert list(weekly.p_value.isna()) == list(weekly.missing_share == 1)

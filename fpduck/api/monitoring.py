@@ -21,6 +21,8 @@ from fpduck.api.declare import Connection, Names, Relation, Source, call
         "p_value: Of no change in either.",
         "since: With a time, and a p-value under 0.01: when the change most likely began.",
         "shift_since: The shift from then on.",
+        "missing_share: The share of the readings that are missing. `p_value` tests only the others.",
+        "training_missing_share: The same, in training.",
     ],
     example="FROM fp_drift('segments', 'this_month');",
 )

@@ -19,7 +19,8 @@ from fpduck.schema.kinds import find, find_one, is_instant, is_number, lookup
 from fpduck.schema.levels import encode
 from fpduck.schema.reading import Reading
 from fpduck.schema.roles import Scan, checked
-from fpduck.stats.drift import drifts
+from fpduck.stats.drift import Drift, drifts
+from fpduck.stats.missing import missing
 from fpduck.store.stored import Stored
 
 
@@ -48,30 +49,48 @@ def drift(request: Request) -> Plan:
     if roles.time:
         time_type = scan.type_of(roles.time)
         own |= {"since": time_type if is_instant(time_type) else "DOUBLE", "shift_since": "DOUBLE"}
+    own |= dict.fromkeys(["missing_share", "training_missing_share"], "DOUBLE")
+    names = [lookup(name, columns) for name in stored.vocabulary.factors]
+    factors = {name: names.index(name) for name in per if name in names}
+    # An ENUM may lack a level that has stopped arriving.
+    types = {
+        name: "VARCHAR" if name in factors and columns[name].startswith("ENUM") else columns[name]
+        for name in per
+    }
     shown = dict(zip(per, without_clashes(per, list(own))))
 
     def run(reading: Reading) -> Result:
         if (new := reading.data).bags == 0:
             return {}
         old, features = stored.training(), stored.vocabulary.features
-        values = [encode(reading.kept[name], np.ones(new.bags), exact=True).codes for name in per]
-        part, example = rank(values, new.bags)
+        part, example = _ranked([reading.kept[name] for name in per], new.bags)
         known = _classes(stored, reading.kept[label]) if label else np.full(new.bags, -1)
         tests = drifts(old, new, _units(stored, old, new, len(added)), known, part)
         found = [next(tests) for _ in track(features, "testing", "feature")]
+
+        slices, of_slice = _ranked([reading.kept[name] for name in per if name not in factors], new.bags)
+        whole = _numbered(_own_keys(new, len(added)))
+        gaps = missing(old, new, list(factors.values()), part, slices, whole)
+        lost = {name: take(reading.kept[name], of_slice[gaps.lost_slice]) for name in per}
+        for (name, at), codes in zip(factors.items(), gaps.lost_codes.T):
+            lost[name] = pa.array([old.vocabulary.levels[at][code] for code in codes], pa.large_string())
+        keys = {name: _joined(take(reading.kept[name], example), lost[name]) for name in per}
+
+        figures = {"missing_share": gaps.share, "training_missing_share": gaps.training_share}
+        for name in own.keys() & Drift._fields:
+            untested = np.full((len(gaps.lost_slice), len(features)), 0 if name == "bags" else np.nan)
+            figures[name] = np.vstack([np.column_stack([getattr(one, name) for one in found]), untested])
+        lines = np.argsort(_ranked(list(keys.values()), len(gaps.share))[0], kind="stable")
         order = np.array([features.index(name) for name in stored.roles.features])
-        result = {
-            name: np.column_stack([getattr(found[at], name) for at in order]).ravel()
-            for name in list(own)[1:]
-        }
+        result = {name: values[np.ix_(lines, order)].ravel() for name, values in figures.items()}
         if roles.time:
             is_null = np.isnan(result["since"])
             since = moments_as(np.nan_to_num(result["since"]), own["since"])
             result["since"] = take(since, np.where(is_null, -1, np.arange(len(is_null))))
-        keys = {shown[name]: take(reading.kept[name], np.repeat(example, len(order))) for name in per}
-        return {**keys, "feature": take(features, np.tile(order, len(example))), **result}
+        keys = {shown[name]: take(keys[name], np.repeat(lines, len(order))) for name in per}
+        return {**keys, "feature": take(features, np.tile(order, len(lines))), **result}
 
-    return Plan({**{shown[name]: columns[name] for name in per}, **own}, run, scan)
+    return Plan({**{shown[name]: types[name] for name in per}, **own}, run, scan)
 
 
 def _time(request: Request, stored: Stored) -> str | None:
@@ -98,8 +117,22 @@ def _units(stored: Stored, old: Data, new: Data, added: int) -> Array:
     """For the training bags and then the new: related bags share a number, as do the pieces of one bag."""
     if stored.roles.split_by:
         return np.unique(np.append(old.cv_group, new.cv_group), return_inverse=True)[1]
-    key = new.key
-    if added:
-        key = pc.replace_substring_regex(key, f"({SEPARATOR}[^{SEPARATOR}]*){{{added}}}$", "")
-    keys = pa.concat_arrays([to_arrow(part).cast(pa.large_string()) for part in (old.key, key)])
-    return to_numpy(keys.dictionary_encode().indices).astype(np.int64)
+    return _numbered(_joined(old.key, _own_keys(new, added)))
+
+
+def _own_keys(new: Data, added: int) -> pa.Array:
+    """Without the columns that `per` has added."""
+    pattern = f"({SEPARATOR}[^{SEPARATOR}]*){{{added}}}$"
+    return pc.replace_substring_regex(new.key, pattern, "") if added else new.key
+
+
+def _ranked(columns: list[pa.Array], length: int) -> tuple[Array, Array]:
+    return rank([encode(texts, np.ones(length), exact=True).codes for texts in columns], length)
+
+
+def _joined(*texts: pa.Array) -> pa.Array:
+    return pa.concat_arrays([to_arrow(part).cast(pa.large_string()) for part in texts])
+
+
+def _numbered(texts: pa.Array) -> Array:
+    return to_numpy(texts.dictionary_encode().indices).astype(np.int64)
