@@ -150,3 +150,11 @@ def test_numbers_are_judged_by_their_rmse(con):
     verdict = promote(con, with_rate(LATER))
     assert (verdict["promoted"], verdict["metric"], verdict["loss"]) == (True, "rmse", pytest.approx(rmse))
     assert not promote(con, with_rate(LATER), version=1)["promoted"]
+
+
+def test_a_changed_window_is_not_offered_to_be_added_twice(con):
+    windows = TRAIN.assign(as_of=24)
+    fit(con, windows, bag=["plant", "as_of"], time="hour")
+    with pytest.raises(fpduck.InputError, match=r"time zone.*'replace'") as refusal:
+        fpduck.update(con, "m", windows[1:])
+    assert "'add'" not in str(refusal.value)

@@ -123,6 +123,13 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
     if existing == "add":
         what = "target" if stored.roles.target else "label"
         refuse(relabelled, f"with another {what}. A bag has one {what}: use existing := 'replace'.")
+    elif existing is None and new.series is not None and new.series.has_as_of:
+        # 'add' would double the rows that have not changed.
+        refuse(
+            overlap.changed,
+            "with other rows. Its readings or events have changed, or have no time zone and were read "
+            "in another. Use existing := 'replace', or SET TimeZone as for the fit.",
+        )
     elif existing is None:
         refuse(overlap.changed, "with other rows. Use existing := 'replace', or 'add' to keep both.")
     elif old is None:
