@@ -138,3 +138,13 @@ def test_a_counter_that_is_mostly_zero_has_its_effect_in_counts(con):
     found = fpduck.effects(con, "m").filter("class").df()
     assert (found["feature"][0], found["low"][0]) == ("vib", 0) and found["high"][0] > 10
     assert 0.3 < found["effect"][0] < 0.7 and (found["feature"] == "vib").sum() == 1
+
+
+def test_a_new_level_widens_the_interval(con):
+    def lines(seed, names):
+        table = batches(300, seed)
+        return table.assign(line=np.array(names)[table["unit"] % len(names)])
+
+    fit(con, lines(0, ["L1", "L2"]), target="rate", factors=["mode", "line"])
+    known, new = (predicted(con, lines(1, [name])) for name in ("L1", "L3"))
+    assert (new["high"] - new["low"]).median() > 2 * (known["high"] - known["low"]).median()

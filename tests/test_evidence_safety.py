@@ -149,3 +149,36 @@ def test_ordinary_bags_of_many_sparse_features_keep_their_verdicts(con):
     assert (
         found["prediction"].isna().mean() <= 0.01 and (found["prediction"] == found["label"]).mean() >= 0.88
     )
+
+
+def test_a_tag_that_stops_arriving_is_a_gap_and_an_anomaly(con):
+    def long_form(seed):
+        return units(200, seed, 0.5, 1.5).melt(["unit", "failing", "mode"], ROLES["features"], "tag")
+
+    fit(con, long_form(0), factors=["tag", "mode"], features=["value"])
+    for tag, right in ("temp", 0.4), ("vib", 0.95):
+        new = long_form(1).query(f"tag != '{tag}'")
+        found, strange = risk(con, new), fpduck.anomalies(con, "m", new).df()
+        accuracy = (found["prediction"] == found["failing"]).mean()
+        assert (
+            set(found["status"]) == {"missing_features"}
+            and right < accuracy > found["probability"].mean() - 0.1
+        )
+        assert set(strange["summary"]) == {f"share of tag={tag}"} and (strange["p_value"] < 0.01).all()
+
+
+def test_a_dead_sensor_is_an_anomaly(con):
+    fit(con, units(200, share=0), label=None)
+    new = units(20, 1, 0)
+    found = fpduck.anomalies(con, "m", new.assign(vib=new["vib"].mask(new["unit"] == 3))).df()
+    first = found.nlargest(1, "score").iloc[0]
+    assert (
+        tuple(first[["unit", "feature", "summary", "value"]]) == (3, "vib", "measured_share", 0)
+        and first["p_value"] < 0.01
+    )
+
+
+def test_a_heavy_upper_tail_does_not_excuse_a_change_of_units_downwards(con):
+    fit(con, units(600, share=0.02, hotter=25).assign(mode="one", temp=lambda rows: rows["temp"] + 100))
+    new = units(50, 1, 0).assign(mode="one", temp=lambda rows: (rows["temp"] + 100) / 3)
+    assert risk(con, new)["prediction"].isna().all()

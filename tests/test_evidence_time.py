@@ -139,3 +139,19 @@ def test_windows_stored_as_a_table_still_get_their_horizon_as_the_gap(con, role)
         **{role: outcome},
     )
     assert default_gap(data) == 60
+
+
+def test_a_silent_or_timeless_bag_is_incomplete_and_its_interval_is_wide(con):
+    def windows(seed):
+        table, slope = units(200, seed), np.random.default_rng(seed).normal(0, 0.2, 200)
+        rate = slope[table["unit"]]
+        return table.assign(rate=rate, temp=table["temp"] + rate * (table["day"] - 11.5), as_of=23)
+
+    fit(con, windows(0), bag=["unit", "as_of"], target="rate", time="day")
+    new = windows(1)
+    assert (fpduck.predict(con, "m", new).df()["status"] == "ok").mean() > 0.97
+    for odd in new.query("day < 10"), new.assign(day=np.nan):
+        found = fpduck.predict(con, "m", odd, keep="rate").df()
+        assert set(found["status"]) == {"missing_features"}
+        assert found["rate"].between(found["low"], found["high"]).mean() > 0.85
+    assert set(fpduck.anomalies(con, "m", new.query("day < 10")).df()["summary"]) == {"wait"}

@@ -53,8 +53,9 @@ def judge(scorer: Scorer, scope: Scope, data: Data) -> Verdicts:
         none = np.zeros(0, np.int64)
         return Verdicts(Scores(none, none), none, none, none)
     scores = scorer.score(data)
-    unusual, far = (
-        np.zeros(data.bags, bool) if flags is None else flags for flags in (scores.unusual, scores.withheld)
+    unusual, far, incomplete = (
+        np.zeros(data.bags, bool) if flags is None else flags
+        for flags in (scores.unusual, scores.withheld, scores.incomplete)
     )
     has_gaps, blank = scope.gaps(data, data.measured())
     unknown, unplaced = scope.new_levels(data)
@@ -65,6 +66,7 @@ def judge(scorer: Scorer, scope: Scope, data: Data) -> Verdicts:
         (withheld & unknown, UNKNOWN_LEVELS),
         (withheld, UNUSUAL),
         (scores.prediction < 0, UNCLASSIFIED),
+        (incomplete, MISSING_FEATURES),  # absent rows also make a bag unusual, and are the cause
         (unusual, UNUSUAL),
         (has_gaps, MISSING_FEATURES),
         (unknown, UNKNOWN_LEVELS),

@@ -8,7 +8,7 @@ from fpduck.core.arrays import Array
 
 KNOTS = (0.005, 0.1, 0.5, 0.9, 0.995)  # the quantiles between which a column's effect is a straight line
 MOST_CHOSEN = 25  # more than anyone reads
-WORTHWHILE = 0.003  # of the output's variance: a column that explains less is not chosen
+WORTHWHILE = 0.006  # of the output's variance: a column that explains less is not chosen
 ALIKE = 0.7  # the correlation from which two columns of a family tell one story
 CURVE_COST = 4.0  # a bend must explain this many times what luck would
 
@@ -37,7 +37,9 @@ def additive_effects(
         for row, own in zip(x, known)
     ]
     bases = [_ramps(row, own) for row, own in zip(x, knots)]
-    chosen = _forward_selection(bases, output, preference.astype(float), family)
+    # A few extreme outputs would be matched by any column's last bend.
+    tame = output if logistic else output.clip(*np.quantile(output, [0.02, 0.98]))
+    chosen = _forward_selection(bases, tame, preference.astype(float), family)
     chosen += [
         at for at in np.flatnonzero(listed).tolist() if family[at] not in family[chosen] and bases[at].size
     ]

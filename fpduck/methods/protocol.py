@@ -36,6 +36,7 @@ class Scores:
     own: Mapping[str, Any] = field(default_factory=dict)  # `Method.scores`: (b,) or (b, classes) arrays
     unusual: Array | None = None  # (b,) bool: the status says so
     withheld: Array | None = None  # (b,) bool: too far from the training bags for a verdict
+    incomplete: Array | None = None  # (b,) bool: it lacks rows of a kind that every training bag had
     # For a numeric target, `prediction` is all 0 and `runner_up` all -1.
     value: Array | None = None  # (b,)
     interval: Callable[[float], tuple[Array, Array]] | None = None  # (b,) low and high, for a coverage

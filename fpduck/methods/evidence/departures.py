@@ -29,6 +29,7 @@ class BagDepartures(NamedTuple):
     sd: Array  # of the rows' residuals; 0 for a stuck sensor, and NaN where they are few
     extent: Array  # the range of the rows; 0 where they are few
     worst: Array  # the largest of the cells' `Departures.worst`
+    sides: Array  # (bags, d, 2) the same, among the cells that lie below their centres, and above
     misfit: Array  # (bags,) their mean, to which no one wild value adds much
 
 
@@ -36,7 +37,7 @@ class BagDepartures(NamedTuple):
 class Departures:
     """(cells, d), in standard deviations of the regime."""
 
-    of_mean: Array
+    of_mean: Array  # signed
     worst: Array  # of its mean, or of its standard deviation
     bulk: Array  # how far most of its rows lie from its centre, or from each other
     bags: BagDepartures
@@ -45,7 +46,7 @@ class Departures:
     def of(residuals: Residuals) -> "Departures":
         raw, batch, prints, at = residuals.bags.raw, residuals.batch, residuals.model.prints, residuals.at
         count, d = len(residuals.starts), raw.mean.shape[1]
-        cells, bags = np.zeros((3, len(at), d)), np.zeros((8, count, d))
+        cells, bags = np.zeros((3, len(at), d)), np.zeros((9, count, d))
         own = at, residuals.owner, batch.regime, batch.weight, residuals.centre
         _depart(
             *own,
@@ -59,7 +60,7 @@ class Departures:
             cells,
             bags,
         )
-        weighted, worst, misfit, measured, total, squares, low, high = bags
+        weighted, below, misfit, measured, total, squares, low, high, above = bags
         weight, enough = residuals.per_bag(batch.weight), measured >= FEWEST_ROWS
         sd = np.sqrt(np.maximum(squares - total**2 / measured, 0) / (measured - 1))
         whole = BagDepartures(
@@ -68,7 +69,8 @@ class Departures:
             offset=weighted / weight[:, None],
             sd=np.where(enough, sd * (high > low), np.nan),
             extent=np.where(enough, high - low, 0),
-            worst=worst,
+            worst=np.maximum(below, above),
+            sides=np.stack([below, above], axis=2),
             misfit=misfit.sum(axis=1) / (residuals.cell_counts * max(d, 1)),
         )
         return Departures(cells[0], cells[1], cells[2], whole)
@@ -103,8 +105,8 @@ def _depart(
                 between_sd[regime[row], j],
                 within_sd[regime[row], j],
             )
-            of_mean, wide = abs(residual) * trust / between, 2 * (sd[c, j] / within - 1)
-            worst = min(max(of_mean, wide), LARGEST)
+            of_mean, wide = residual * trust / between, 2 * (sd[c, j] / within - 1)
+            worst = min(max(abs(of_mean), wide), LARGEST)
             # One wild row moves the mean by less than the sd, so it leaves this at 0 or below.
             bulk = (abs(residual) - sd[c, j]) * min(trust, 1.0) / between
             if wide > VERY_WIDE:
@@ -115,7 +117,8 @@ def _depart(
             cells[0, row, j], cells[1, row, j], cells[2, row, j] = of_mean, worst, bulk
             is_first = bags[3, b, j] == 0
             bags[0, b, j] += weight[row] * residual
-            bags[1, b, j] = max(bags[1, b, j], worst)
+            side = 1 if residual < 0 else 8
+            bags[side, b, j] = max(bags[side, b, j], worst)
             bags[2, b, j] += min(worst, 10.0)
             bags[3, b, j] += rows
             bags[4, b, j] += rows * residual

@@ -105,4 +105,11 @@ def _offered(columns: list[Column], values: Array) -> list[int]:
             return not column.adjusted
         return column.adjusted or column._replace(adjusted=True) not in every
 
-    return [at for at, column in enumerate(columns) if column.summary not in OBSCURE and is_offered(column)]
+    common = np.isfinite(values).mean(axis=1) >= np.where(
+        [c.summary == "correlation" for c in columns], 0.8, 0.1
+    )
+    return [
+        at
+        for at, column in enumerate(columns)
+        if column.summary not in OBSCURE and is_offered(column) and common[at]
+    ]

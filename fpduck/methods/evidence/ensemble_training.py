@@ -1,6 +1,7 @@
 """Choosing the ensemble: terms are tried from the cheapest up, and stay only if they earn their place."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -99,7 +100,7 @@ class EnsembleTraining:
             patterns=encoder.patterns if "patterns" in reads else None,
         )
         learners = {name: self.trials[name].final() for name in kept}
-        return BagEnsemble(encoder, learners, weight, self._importance(self.inputs))
+        return BagEnsemble(encoder, learners, weight, self._importance(encoder.profile.features))
 
     def _kept(self) -> list[str]:
         return [name for name in self.weighing.families if name in TERMS]
@@ -163,17 +164,30 @@ class EnsembleTraining:
         )
         return bool(of_size > max(SIZE_SKILL, AS_WELL * of_model))
 
-    def _importance(self, inputs: Inputs) -> Array:
-        columns, best = inputs.encoder.columns, np.zeros(inputs.encoder.profile.features + 1)
-        told = relevance(
-            inputs.binned.normal_scores(np.arange(len(columns)), np.float32), self.sample.outcome
-        )
-        luck = 3 * self.sample.outcome.classes / len(self.sample.outcome)
-        np.maximum.at(best, [column.feature for column in columns], -np.log1p(-(told - luck).clip(0, 0.99)))
+    def level_relevance(self) -> Array:
+        """(levels,) how much the means within each level tell; 0 for all, where no profile was made."""
+        return self._best_told("level", self.hierarchy.levels)[:-1]
+
+    def _importance(self, features: int) -> Array:
+        best = self._best_told("feature", features)
         shares = best[:-1] + 1e-9
-        return (1 - EVEN_IMPORTANCE) * shares / (shares.sum() + best[-1]) + EVEN_IMPORTANCE / max(
-            len(shares), 1
-        )
+        return (1 - EVEN_IMPORTANCE) * shares / (shares.sum() + best[-1]) + EVEN_IMPORTANCE / max(features, 1)
+
+    def _best_told(self, field: str, count: int) -> Array:
+        """By that field of the columns, and last for those without: what the best one tells, in nats."""
+        best = np.zeros(count + 1)
+        if self.inputs is not None:
+            np.maximum.at(
+                best, np.array([getattr(c, field) for c in self.inputs.encoder.columns], np.int64), self._told
+            )
+        return best
+
+    @cached_property
+    def _told(self) -> Array:
+        assert self.inputs is not None
+        x = self.inputs.binned.normal_scores(np.arange(len(self.inputs.encoder.columns)), np.float32)
+        luck = 3 * self.sample.outcome.classes / len(self.sample.outcome)
+        return -np.log1p(-(relevance(x, self.sample.outcome) - luck).clip(0, 0.99))
 
 
 def _shows_size(column: Column) -> bool:

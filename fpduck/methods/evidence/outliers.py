@@ -92,7 +92,7 @@ class UsualRange(NamedTuple):
 @dataclass(frozen=True)
 class OutlierDetector:
     top: Array  # (d,) the `Departures.worst` of nearly all training bags
-    far: Array  # (d,) the limit of `Departures.bulk`
+    far: Array  # (d, 2) the limit of `Departures.bulk`, below the centre and above it
     narrow: Array  # (d,) a smaller extent is of other units, unless it is 0
     misfit: float  # the limit of `BagDepartures.misfit`, for bags of unknown levels
     rows: float  # this and the next are the median bag's
@@ -118,13 +118,14 @@ class OutlierDetector:
         model, classes = residuals.model, residuals.model.prints.offset.shape[2]
         top = np.maximum(nearly_highest(bags.worst), LEAST_TOP)
         # A heavy tail, such as an error counter's, sets records all the time, so its limit lies far out.
-        tail = top / np.maximum(np.quantile(bags.worst, 0.9, axis=0, method="lower"), 1e-3)
-        far = np.maximum(top * np.maximum(MARGIN, np.square(tail)), LEAST_LIMIT)
+        furthest = np.maximum(nearly_highest(bags.sides.reshape(len(label), -1)).reshape(-1, 2), LEAST_TOP)
+        tail = furthest / np.maximum(np.quantile(bags.worst, 0.9, axis=0, method="lower"), 1e-3)[:, None]
+        far = np.maximum(furthest * np.maximum(MARGIN, np.square(tail)), LEAST_LIMIT)
         typical_sd = np.nan_to_num(UsualRange.fit(bags.sd, 0.0).median)
         detector = OutlierDetector(
             top=top,
             far=np.where(
-                model.effects.variance > 2 * FLOOR, far, np.inf
+                model.effects.variance[:, None] > 2 * FLOOR, far, np.inf
             ),  # a constant has no part in a verdict
             narrow=_narrow(bags.extent),
             misfit=max(
@@ -196,7 +197,8 @@ class OutlierDetector:
         """
         cells, at = residuals.bags.raw, residuals.at
         withheld = np.asarray(self.collapsed(found.bags).any(axis=1))
-        if (far := found.bulk > self.far).any():
+        if found.bulk.max(initial=0) > self.far.min(initial=np.inf):
+            far = found.bulk > np.where(found.of_mean < 0, *self.far.T)
             withheld |= residuals.per_bag(np.where(far, 1, -1) * cells.measured[at]).max(axis=1) > 0
         if cells.level.min(initial=0) < 0:
             strange = residuals.per_bag(np.where(cells.level.min(axis=0) < 0, cells.n, -cells.n)[at]) > 0

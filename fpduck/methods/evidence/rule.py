@@ -18,6 +18,7 @@ from fpduck.features.sequences import Sequences
 from fpduck.learners.conformal import ConformalIntervals
 from fpduck.learners.stacking import Stack
 from fpduck.learners.target import TargetScale
+from fpduck.methods.evidence.absences import Absences
 from fpduck.methods.evidence.ensemble import BagEnsemble, Inputs
 from fpduck.methods.evidence.gaps import GapCounts
 from fpduck.methods.evidence.novelty import Novelty
@@ -29,6 +30,7 @@ BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with
 MAX_BLOCK = 25_000  # cells, whose arrays then stay in the processor's cache
 # Weights that were fitted with a telling feature overstate the rest, by about this share without it.
 HUMILITY = 0.7
+INCOMPLETE = 0.25  # the trust that is left where rows are absent: most summaries are then distorted
 SOME_ROWS = 1 / 3  # to the ensemble, a feature that is missing in this share of a bag's rows is lost
 
 
@@ -42,9 +44,11 @@ class Rule:
     stack: Stack  # of the CELL_TERMS, beside the ensemble
     baseline: Array  # the scores of a bag of which nothing is known
     fallback: Stack  # of the CELL_TERMS alone: it takes over as far as the ensemble is not trusted
+    fallback_error: float  # its mean error on held-out bags, for a number
     outliers: OutlierDetector
     novelty: Novelty
     gaps: GapCounts
+    absences: Absences
     classes: Array  # the codes of those that had bags
     target: TargetScale | None
     intervals: ConformalIntervals | None
@@ -126,9 +130,19 @@ class Block:
         return Inputs(encoder, values, sequences)
 
     @cached_property
+    def absent_levels(self) -> Array:
+        return self.rule.absences.of_levels(self.bags.raw, self.rows)
+
+    @cached_property
+    def is_silent(self) -> Array:
+        if not self.rule.uses_time or self.sequences is None:
+            return np.zeros(len(self.rows), bool)
+        return self.rule.absences.is_silent(self.sequences)
+
+    @cached_property
     def lost(self) -> Array:
-        """(bags,) the share of what the features tell that is missing."""
-        return self._share_told_by(self.lacking)
+        """(bags,) the share of what the readings tell that is missing."""
+        return np.maximum(self._share_told_by(self.lacking), self.rule.absences.lost(self.absent_levels))
 
     def _share_told_by(self, features: Array) -> Array:
         ensemble = self.rule.ensemble
@@ -137,10 +151,9 @@ class Block:
     @cached_property
     def trust(self) -> Array:
         """(bags, 1) in the ensemble, which cannot allow for few rows or for gaps as the cells' terms do."""
-        return (
-            self.rule.novelty.trust(self.rows)
-            * np.square(1 - self._share_told_by(np.minimum(self.lacking / SOME_ROWS, 1)))
-        )[:, None]
+        told = self._share_told_by(np.minimum(self.lacking / SOME_ROWS, 1))
+        trust = self.rule.novelty.trust(self.rows) * np.square(1 - np.maximum(told, self.lost))
+        return (trust * np.where(self.absent_levels.any(axis=1) | self.is_silent, INCOMPLETE, 1))[:, None]
 
     @cached_property
     def cell_weights(self) -> Array:

@@ -24,6 +24,7 @@ from fpduck.learners.projection import ProjectedTrees, Projection
 from fpduck.learners.stacking import Stack
 from fpduck.learners.target import TargetScale
 from fpduck.learners.trees import Trees
+from fpduck.methods.evidence.absences import Absences
 from fpduck.methods.evidence.ensemble import TERMS, BagEnsemble, Encoder
 from fpduck.methods.evidence.fingerprints import Fingerprints
 from fpduck.methods.evidence.gaps import GapCounts
@@ -40,7 +41,11 @@ Part = TypeVar("Part")
 # Each field's "table.column", and the shape of one row's value: of features (d), their pairs (p), classes
 # (k), scores (w), or any length (*). The table `rule` has one row. A "{}" is the name of the part.
 LAYOUT: dict[type, dict[str, str]] = {
-    Rule: {"classes": "rule.classes *", "baseline": "rule.baseline w"},
+    Rule: {
+        "classes": "rule.classes *",
+        "baseline": "rule.baseline w",
+        "fallback_error": "rule.fallback_error",
+    },
     FactorHierarchy: {
         "factor": "rule.factor_order *",
         "first_code": "rule.first_codes *",
@@ -74,13 +79,21 @@ LAYOUT: dict[type, dict[str, str]] = {
     Stack: {"weight": f"rule.{{}}_weights {len(CELL_TERMS)}", "intercept": "rule.{}_intercept w"},
     Novelty: {
         "decisive": "rule.decisive_factors *",
+        "routine": "rule.routine_factors *",
         "sizes": "rule.size_range 2",
         "small": "rule.small_size",
+    },
+    Absences: {
+        "level": "rule.expected_levels *",
+        "step": "rule.expected_steps *",
+        "share": "rule.expected_shares *",
+        "relevance": "rule.expected_relevance *",
+        "longest_wait": "rule.longest_wait",
     },
     GapCounts: {"in_a_cell": "features.bags_with_gaps", "throughout": "features.bags_without"},
     OutlierDetector: {
         "top": "features.top_departure",
-        "far": "features.withheld_beyond",
+        "far": "features.withheld_beyond 2",
         "narrow": "features.withheld_within",
         "misfit": "rule.misfit_limit",
         "rows": "rule.median_rows",
@@ -154,6 +167,7 @@ def to_tables(rule: Rule, words: Vocabulary) -> dict[str, pa.Table]:
         adjuster.caps,
         rule.novelty,
         rule.gaps,
+        rule.absences,
     ]
     parts += [cells.regimes, cells.prints, cells.mix, outliers, outliers.offsets, rule.target, rule.intervals]
     named: dict[str, Any] = {
@@ -256,6 +270,7 @@ class _Reader:
             outliers=part(OutlierDetector, offsets=part(ClassOffsets), **ranges),
             novelty=part(Novelty),
             gaps=part(GapCounts),
+            absences=part(Absences),
             target=part(TargetScale) if self.numeric else None,
             intervals=intervals,
         )

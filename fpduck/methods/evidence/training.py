@@ -10,6 +10,7 @@ from fpduck.core.options import Options
 from fpduck.features.sequences import Sequences
 from fpduck.learners.conformal import ConformalIntervals
 from fpduck.learners.stacking import Stack
+from fpduck.methods.evidence.absences import Absences
 from fpduck.methods.evidence.cell_training import CellTraining
 from fpduck.methods.evidence.departures import watched_trends
 from fpduck.methods.evidence.ensemble_training import EnsembleTraining
@@ -74,9 +75,11 @@ def train(data: Data, options: Options) -> Trained:
         stack=Stack(stack.weight[: len(CELL_TERMS)], stack.intercept + balance),
         baseline=baseline + balance,
         fallback=Stack(fallback.weight, fallback.intercept + balance),
+        fallback_error=float(np.sqrt(sample.outcome.losses(fallback.scores(held_out.terms))).mean()),
         outliers=held_out.outliers,
         novelty=novelty,
         gaps=GapCounts.fit(data),
+        absences=Absences.fit(cells.hierarchy, data, cells.level, learners.level_relevance(), sequences),
         classes=sample.classes,
         target=sample.target,
         intervals=_intervals(scores, forward or None, learners, weighing) if sample.target else None,
