@@ -187,7 +187,9 @@ class EnsembleTraining:
         assert self.inputs is not None
         x = self.inputs.binned.normal_scores(np.arange(len(self.inputs.encoder.columns)), np.float32)
         luck = 3 * self.sample.outcome.classes / len(self.sample.outcome)
-        return -np.log1p(-(relevance(x, self.sample.outcome) - luck).clip(0, 0.99))
+        # A contrast tells of the other levels as much as of its own.
+        own = [column.summary != "contrast" for column in self.inputs.encoder.columns]
+        return -np.log1p(-(relevance(x, self.sample.outcome) - luck).clip(0, 0.99)) * own
 
 
 def _shows_size(column: Column) -> bool:
