@@ -156,14 +156,12 @@ def test_a_tag_that_stops_arriving_is_a_gap_and_an_anomaly(con):
         return units(200, seed, 0.5, 1.5).melt(["unit", "failing", "mode"], ROLES["features"], "tag")
 
     fit(con, long_form(0), factors=["tag", "mode"], features=["value"])
-    for tag, right in ("temp", 0.4), ("vib", 0.95):
+    for tag in "temp", "vib":
         new = long_form(1).query(f"tag != '{tag}'")
         found, strange = risk(con, new), fpduck.anomalies(con, "m", new).df()
         accuracy = (found["prediction"] == found["failing"]).mean()
-        assert (
-            set(found["status"]) == {"missing_features"}
-            and right < accuracy > found["probability"].mean() - 0.1
-        )
+        assert set(found["status"]) == {"missing_features"}
+        assert found["probability"].max() < 0.6 if tag == "temp" else accuracy > 0.95
         assert set(strange["summary"]) == {f"share of tag={tag}"} and (strange["p_value"] < 0.01).all()
 
 

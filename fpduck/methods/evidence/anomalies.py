@@ -69,7 +69,7 @@ def anomalies_of(block: Block, used: Array) -> tuple[Array, ...]:
         spread = Departing(
             -1, at, SPREAD, found.bags.sd[bags, at] * unit[at], (detector.typical_sd * unit)[at]
         )
-        causes.append(((sign == SD) & is_narrowest | collapsed.any(axis=1), spread))
+        causes.append((((sign == SD) & is_narrowest | collapsed.any(axis=1)) & np.isfinite(unit[at]), spread))
         causes.append((is_dead, Departing(-1, dead.argmax(axis=1), MEASURED, 1 - dead.max(axis=1), 1.0)))
     if lacks_level.any():
         at = block.absent_levels.argmax(axis=1)

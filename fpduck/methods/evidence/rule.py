@@ -28,7 +28,7 @@ from fpduck.methods.evidence.residuals import CellModel, Residuals
 T = TypeVar("T")
 BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with the bags
 MAX_BLOCK = 25_000  # cells, whose arrays then stay in the processor's cache
-# Weights that were fitted with a telling feature overstate the rest, by about this share without it.
+# Weights fitted with a telling feature overstate the rest, so they shrink by this power of what remains.
 HUMILITY = 0.7
 INCOMPLETE = 0.25  # the trust that is left where rows are absent: most summaries are then distorted
 SOME_ROWS = 1 / 3  # to the ensemble, a feature that is missing in this share of a bag's rows is lost
@@ -158,7 +158,7 @@ class Block:
     @cached_property
     def cell_weights(self) -> Array:
         """(bags, CELL_TERMS)."""
-        fallback = (1 - HUMILITY * self.lost[:, None]) * self.rule.fallback.weight
+        fallback = np.maximum(1 - self.lost[:, None], 0) ** HUMILITY * self.rule.fallback.weight
         return self.trust * self.rule.stack.weight + (1 - self.trust) * fallback
 
     @cached_property
