@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fpduck
-from tests.plants import ROLES, column, fit, options_for, plants, predict, roles_for
+from tests.plants import column, fit, options_for, plants, predict, roles_for
 
 TRAIN, NEW = plants(), plants(bags=12, seed=1, first=100)
 
@@ -61,7 +61,9 @@ def test_cv_accuracy_counts_withheld_bags_as_cross_validation_does(con, method):
     rows["speed"] += 10.0 * (rows["segment"] == "A")
     rows = rows[(rows["plant"] != "P007") | (rows["hour"] == 0)]
     rows.loc[rows["plant"] == "P007", "speed"] = -1e6
-    found = fpduck.cross_validate(con, rows, method=method, options=options_for(method), **roles_for(method)).df()
+    found = fpduck.cross_validate(
+        con, rows, method=method, options=options_for(method), **roles_for(method)
+    ).df()
     assert found["prediction"].isna().tolist() == (found["plant"] == "P007").tolist()
     expected = (found["prediction"] == found["label"]).mean()
     assert fit(con, rows, method)["cv_accuracy"] == pytest.approx(expected)
