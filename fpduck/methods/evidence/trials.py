@@ -45,6 +45,8 @@ class Trials:
         if term.learner == "boosting":
             rounds, fit = ROUNDS if outcome.width <= 2 else ROUNDS_PER_CLASS, partial(self._boosted, x)
             found = cross_fit(fit, lambda rows: x.take(rows, axis=1), rounds, outcome, fold, self.promising)
+            if not self.sample.judged.all():  # one fold's model has never met some class
+                return found
             # The mean of the folds' models is steadier than one more fit, and is already paid for.
             return found and found._replace(final=lambda: ProjectedTrees.mean_of(found.of_folds))
         if term.learner == "wide":
