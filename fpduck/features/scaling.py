@@ -44,6 +44,9 @@ class StandardCells:
     def bags(self) -> int:
         return int(self.bag[-1]) + 1
 
+    def rows_per_bag(self) -> Array:
+        return np.bincount(self.bag, self.n)
+
 
 @dataclass(frozen=True)
 class Scaler:

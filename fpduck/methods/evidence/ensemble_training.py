@@ -146,11 +146,7 @@ class EnsembleTraining:
 
     def _size_tells_as_well(self) -> bool:
         """Bags are often cut short by the very event to be predicted, which a new bag has not yet met."""
-        sample, weighing, rows = (
-            self.sample,
-            self.weighing,
-            np.bincount(self.bags.raw.bag, self.bags.raw.n)[None],
-        )
+        sample, weighing, rows = self.sample, self.weighing, self.bags.raw.rows_per_bag()[None]
         if not np.ptp(rows) or len(weighing.outcome) < 30:
             return False
         x = QuantileBinner.fit(rows).of(rows).rank

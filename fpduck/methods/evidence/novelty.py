@@ -44,13 +44,13 @@ class Novelty:
         known = np.asarray((cells.level[self.decisive] >= 0).all(axis=0))
         if known.all():
             return known
-        enough = np.bincount(cells.bag, cells.n * known) >= ENOUGH_KNOWN * np.bincount(cells.bag, cells.n)
+        enough = np.bincount(cells.bag, cells.n * known) >= ENOUGH_KNOWN * cells.rows_per_bag()
         return known | ~enough[cells.bag]
 
     def new_share(self, cells: StandardCells) -> Array:
         """(bags,) of the rows, with a new level of a factor in which that is not routine."""
         new = (cells.level[~self.routine] < 0).any(axis=0)
-        return np.bincount(cells.bag, cells.n * new) / np.bincount(cells.bag, cells.n)
+        return np.bincount(cells.bag, cells.n * new) / cells.rows_per_bag()
 
     def odd_size(self, rows: Array) -> Array:
         """(bags,) bool: such a bag was gathered in another way, so its size says nothing of its class."""

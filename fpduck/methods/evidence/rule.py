@@ -89,7 +89,7 @@ class Block:
         if not every_cell and not (usable := rule.novelty.usable(raw)).all():
             self.cut[raw.bag[~usable]] = True
             raw = rule.scaler.cells(rule.hierarchy, data, place[usable])
-        self.bags, self.rows = rule.adjuster.of(raw), np.bincount(raw.bag, raw.n)
+        self.bags, self.rows = rule.adjuster.of(raw), raw.rows_per_bag()
         self.gaps = rule.gaps.unfamiliar(raw.measured, raw.bag)
 
     @cached_property

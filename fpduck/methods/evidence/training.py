@@ -97,7 +97,7 @@ def _intervals(
     scores: Array, forward: Forward | None, learners: EnsembleTraining, weighing: Weighing
 ) -> ConformalIntervals:
     """From the errors on later bags, where those are clearly larger."""
-    sample, raw = weighing.sample, learners.bags.raw
+    sample = weighing.sample
     judged = np.ones(len(scores), bool)
     if forward and forward.is_worse:
         judged, baseline = forward.tested, sample.all_outcomes.baseline()
@@ -105,7 +105,7 @@ def _intervals(
         scores[judged] = forward.scores
     terms = np.array([family[0] for name, family in weighing.families.items() if name != CELLS])
     signs = difficulty_signs(
-        scores[:, 0], terms, learners.inputs if len(terms) else None, np.bincount(raw.bag, raw.n)
+        scores[:, 0], terms, learners.inputs if len(terms) else None, learners.bags.raw.rows_per_bag()
     )
     error = (sample.outcome.response - sample.bounded(scores))[:, 0]
     return ConformalIntervals.fit(signs, scores[:, 0], error, sample.cv_group, judged)
