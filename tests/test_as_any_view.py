@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 
 import duckdb
 import pyarrow as pa
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fpduck
+from fpduck import engine
 from fpduck.core import interrupts
 from fpduck.core.threads import parallel_map
 from fpduck.methods import method_named
@@ -234,6 +236,34 @@ def test_an_interrupted_fit_stops_and_stores_nothing(con, slowed, way, steps, tw
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize("becomes", [None, RuntimeError("Query interrupted"), duckdb.Error("Traceback")])
+@pytest.mark.parametrize("where", ["invoke.readable", "functions.received", "functions._planned"])
+def test_ctrl_c_is_heard_though_duckdb_drops_or_rewords_it(con, monkeypatch, where, becomes):
+    fit(con, TRAIN, "fpm")
+    module, name = where.split(".")
+    step = getattr(getattr(engine, module), name)
+
+    def interrupted(*arguments):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        if becomes:
+            raise becomes
+        return step(*arguments)
+
+    monkeypatch.setattr(f"fpduck.engine.{where}", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fit(con, TRAIN, "fpm")
+        with pytest.raises(KeyboardInterrupt):
+            fpduck.predict(con, "m", NEW)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    monkeypatch.undo()
+    assert fpduck.history(con, "m").select("model_version").fetchall() == [(1,)]
 
 
 def test_work_that_was_given_up_in_error_is_done_after_all(monkeypatch):

@@ -29,7 +29,7 @@ def begin(message: str) -> str:
     session, call = sessions.numbered(asked["session"]), asked["call"]
     session.enter(asked["query"])
     if call in CALLS and not CALLS[call].served and asked["query"] != ONLY_BINDING:  # it fits or writes
-        ctrl_c.listen(session.abandon_work)
+        ctrl_c.listen(session.interrupt)
     try:
         if writes(call):
             refuse_conditions(call, asked["text"] or "")
@@ -63,21 +63,19 @@ def begin(message: str) -> str:
 
 
 def note(token: int, row_type: str) -> str:
-    session = sessions.owner(token)
-    if session.last_source[0] != row_type:  # a dashboard asks of one table again and again
-        with session.cursor(snapshot=True) as cursor:
-            session.last_source = (
-                row_type,
-                {name: str(kind) for name, kind in cursor.sqltype(row_type).children},
-            )
-    request, asked = session.held[token]
-    session.held[token] = replace(request, columns=dict(session.last_source[1])), asked
+    """It does next to nothing, since DuckDB drops its exceptions, Ctrl-C's too."""
+    sessions.owner(token).held[token][1]["row_type"] = row_type
     return "k"
 
 
 def plan(token: int) -> str:
     session = sessions.owner(token)
     request, asked = session.held[token]
+    if session.last_source[0] != (row_type := asked["row_type"]):  # dashboards repeat their table
+        with session.cursor(snapshot=True) as cursor:
+            columns = {name: str(kind) for name, kind in cursor.sqltype(row_type).children}
+        session.last_source = row_type, columns
+    request = replace(request, columns=dict(session.last_source[1]))
     try:
         return _planned(session, request)
     except (Error, MemoryError) as error:

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from fpduck.calls import CALLS
 from fpduck.calls.request import Request
-from fpduck.core.assumptions import CTRL_C, CTRL_C_IN_A_FUNCTION, MISSING_MACRO, PYTHON_FAULT
+from fpduck.core.assumptions import MISSING_MACRO, PYTHON_FAULT
 from fpduck.core.errors import PREFIX, Error, InputError
 from fpduck.core.sql import literal, quote
 from fpduck.engine import ctrl_c, register
@@ -52,7 +52,6 @@ def _at_once(con: DuckDBPyConnection, statement: str) -> DuckDBPyRelation:
             raise
         return register(con).sql(statement)  # a ROLLBACK took the macros with it
     finally:
-        ctrl_c.stop_listening()
         if session and session.query != earlier:  # else it never began, and an earlier result may be in use
             session.clear()
 
@@ -129,7 +128,8 @@ def named(con: DuckDBPyConnection, source: Any) -> Iterator[str | None]:
         return
     name = f"frame_{secrets.token_hex(4)}"
     try:
-        con.register(name, readable(source))
+        with ctrl_c.passed_on():
+            con.register(name, readable(source))
     except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
         if not isinstance(source, DuckDBPyRelation):
             kinds = "a table's name, a file's path, a relation, or a pandas, Polars or Arrow table"
@@ -150,20 +150,15 @@ def named(con: DuckDBPyConnection, source: Any) -> Iterator[str | None]:
 @contextmanager
 def as_fpduck_errors(con: DuckDBPyConnection) -> Iterator[None]:
     try:
-        yield
+        with ctrl_c.passed_on():
+            yield
     except duckdb.Error as error:
         text, session = str(error), session_of(con)
         if session and session.refusal and str(session.refusal) in text:
             raise session.refusal from None
-        if CTRL_C_IN_A_FUNCTION in text:
-            raise KeyboardInterrupt from None
         if PYTHON_FAULT in text:  # a fault of fpduck's own: keep its traceback
             raise Error(f"internal fault. {_first_line(error)}") from error
         raise InputError(_first_line(error)) from None
-    except RuntimeError as error:
-        if str(error) == CTRL_C:
-            raise KeyboardInterrupt from None
-        raise
 
 
 def _first_line(error: duckdb.Error) -> str:

@@ -34,6 +34,7 @@ class Session:
     last_source: tuple[str, dict[str, str]] = field(default_factory=lambda: ("", {}))  # row type, columns
     receipt: tuple[str, ...] = ()  # the columns of the last call that wrote
     refusal: Error | None = None  # the last one, for the Python twins to raise as it was
+    is_interrupted: bool = False  # by Ctrl-C, during this statement
 
     def cursor(self, snapshot: bool = False, with_calls: bool = False) -> DuckDBPyConnection:
         """A function that queried its own connection would hang.
@@ -74,25 +75,32 @@ class Session:
         if query != self.query or (query == ONLY_BINDING and len(self.held) > 1000):
             self.clear()
         elif query == ONLY_BINDING:
-            self.models = {}
+            self.models, self.is_interrupted = {}, False
         self.query = query
 
     def hold(self, value: Any) -> int:
         token = next(_numbers)
         self.held[token], _owners[token] = value, self
+        if self.is_interrupted:  # and DuckDB dropped the exception
+            self._abandon_work()
+            raise KeyboardInterrupt
         return token
 
-    def abandon_work(self) -> None:
+    def interrupt(self) -> None:
+        self.is_interrupted = True
+        self._abandon_work()
+
+    def _abandon_work(self) -> None:
         for value in list(self.held.values()):
             if hasattr(value, "abandon"):
                 value.abandon()
 
     def clear(self) -> None:
-        self.abandon_work()  # its statement may have been interrupted
+        self._abandon_work()  # its statement may have been interrupted
         held, self.held = self.held, {}
         for token in held:
             del _owners[token]
-        self.models, self.horizons = {}, []
+        self.models, self.horizons, self.is_interrupted = {}, [], False
 
 
 def open_session(connection: DuckDBPyConnection, restricted: bool) -> Session:

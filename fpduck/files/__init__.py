@@ -12,7 +12,6 @@ from functools import lru_cache
 
 import duckdb
 
-from fpduck.core.assumptions import CTRL_C
 from fpduck.core.errors import PREFIX, InputError, StorageError
 from fpduck.core.sql import literal, quote
 from fpduck.files import cells, paths
@@ -115,10 +114,6 @@ def _refusing(path: str) -> Iterator[None]:
     try:
         yield
     except duckdb.InterruptException:
-        raise
-    except RuntimeError as error:
-        if str(error) == CTRL_C:
-            raise KeyboardInterrupt from None
         raise
     except csv.Error as error:
         raise InputError(f"cannot read '{path}': {error}. Close every quote.") from None
