@@ -23,7 +23,7 @@ _lock, _limit, _users = threading.Lock(), ExitStack(), 0
 def parallel_map(
     work: Callable[[T], R], items: Iterable[T], *, worthwhile: bool = True, most: int = 0
 ) -> list[R]:
-    """`most` threads take the place of MAX_THREADS, for work that is all compiled."""
+    """`most` threads take the place of MAX_THREADS, as for work that is all compiled."""
     items = list(items)
     threads = min(len(items), os.cpu_count() or 1, most or MAX_THREADS)
     context = copy_context()  # it tells each thread whose interrupt to heed
@@ -57,4 +57,6 @@ def single_threaded_blas() -> Iterator[None]:
 
 @cache
 def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # it brings a BLAS of its own, and only those that are loaded are found
+
     return ThreadpoolController()

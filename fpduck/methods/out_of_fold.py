@@ -7,10 +7,14 @@ import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
-from fpduck.core.progress import track
+from fpduck.core.limits import memory
+from fpduck.core.progress import counting
+from fpduck.core.threads import parallel_map
 from fpduck.methods.protocol import Scores
 
 COVERAGE = 0.9  # of intervals, unless the user asks for another
+SMALL_BAGS, SMALL_VALUES = 6000, 20_000_000
+SMALL_FIT_BYTES = 2**31  # several times what such a fit takes
 
 
 @dataclass(frozen=True)
@@ -63,22 +67,38 @@ def out_of_fold(
     coverage: float = COVERAGE,
 ) -> OutOfFold:
     """Each tested fold is scored by a fit on the (b,) mask that `training` gives, or on all other bags."""
-    prediction, notes = np.full(data.bags, -1), []
-    found: dict[str, Array] | None = None
-    for number in track(tested, f"cross-validating {name}", "fold"):
+
+    def without(number: int) -> tuple[dict[str, Array], tuple[str, ...]]:
         held = fold == number
         train = data.take(training(number) if training else ~held)
         has_choice = np.ptp(train.label if train.target is None else train.target) > 0
         result = (learner if has_choice else _only_outcome)(train, data.take(held))
-        arrays = Predictions.of(result.scores, coverage).arrays()
+        progress.update()
+        return Predictions.of(result.scores, coverage).arrays(), result.notes
+
+    numbers = list(tested)
+    with counting(f"cross-validating {name}", len(numbers), "fold") as progress:
+        results = parallel_map(without, numbers, most=_folds_at_once(data))
+    prediction, notes = np.full(data.bags, -1), []
+    found: dict[str, Array] | None = None
+    for number, (arrays, own_notes) in zip(numbers, results):
+        held = fold == number
         prediction[held] = arrays.pop("prediction")
         if found is None:
             found = {key: np.zeros((data.bags, *values.shape[1:])) for key, values in arrays.items()}
         found = {key: values for key, values in found.items() if key in arrays}  # what every fold has
         for key, values in found.items():
             values[held] = arrays[key]
-        notes += list(result.notes)
+        notes += list(own_notes)
     return OutOfFold(prediction, **(found or {}), notes=tuple(dict.fromkeys(notes)))
+
+
+def _folds_at_once(data: Data) -> int:
+    """A small fit leaves cores idle. A large one does not, and each would need a copy of the data."""
+    if data.rows is not None or data.moments is None:
+        return 1
+    values = data.moments.scatter.size + (data.series.x.size if data.series else 0)
+    return max(memory() // SMALL_FIT_BYTES, 1) if data.bags <= SMALL_BAGS and values <= SMALL_VALUES else 1
 
 
 def _only_outcome(train: Data, test: Data) -> FoldResult:

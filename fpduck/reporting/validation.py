@@ -27,7 +27,7 @@ class Validation:
         self.task, self.data = task, replace(task.reading.data, rows=None)
         self.tested, splits = task.splits.tested, task.splits
         self.status, self.runner_up = np.full(self.data.bags, OK), np.full(self.data.bags, -1)
-        self.anomalies: list[Line] = []  # each fold's strongest
+        self._anomalies: dict[int, list[Line]] = {}  # each fold's strongest; folds run side by side
         self._method_data = narrowed(task.reading.data, task.choice.method.needs)
         self._scorers: dict[int, Scorer] = {}
         self.folds = np.unique(splits.fold[self.tested])
@@ -42,6 +42,7 @@ class Validation:
         )
         if "probabilities" not in task.choice.method.can:
             self.found = replace(self.found, probability=None)
+        self.anomalies = [line for fold in sorted(self._anomalies) for line in self._anomalies[fold]]
         self.whole, self.effects = self._fit_all()
 
     def as_fitted(self) -> tuple[Array | None, float | None]:
@@ -57,8 +58,9 @@ class Validation:
         scorer = method.load(Model(fit.tables, options, train.vocabulary, lambda: train))
         given = judge(scorer, Scope.of(train, method), test)
         self.status[at], self.runner_up[at] = given.status, given.runner_up
+        fold = int(self.task.splits.fold[at[0]])
         if isinstance(scorer, Explainer):
-            self._scorers[int(self.task.splits.fold[at[0]])] = scorer
+            self._scorers[fold] = scorer
         if isinstance(scorer, Watcher):
             odd, flagged = scorer.anomalies(test), given.status == UNUSUAL
             top = np.lexsort((-odd.score.round(6), ~flagged))[:MOST_UNUSUAL]
@@ -73,7 +75,7 @@ class Validation:
             for name in ("summary", "value", "typical"):
                 values = getattr(odd, name)
                 columns[name] = [None] * len(top) if values is None else take(values, top).to_pylist()
-            self.anomalies += _lines(columns)
+            self._anomalies[fold] = _lines(columns)
         return FoldResult(replace(given.scores, prediction=given.prediction))
 
     def _fit_all(self) -> tuple[Fit, list[Line]]:
