@@ -79,9 +79,12 @@ OVER_ROWS = {
     "measured_share": "count(v) / count(*)",
 }
 TIMES = "count(DISTINCT t) FILTER (v IS NOT NULL)"
+RECENT = "sum(v * age ** 3) / sum(0 * v + age ** 3)"
 LINE = {
     "slope": f"CASE WHEN {TIMES} > 1 THEN regr_slope(v, t) END",
     "trend_end": f"if({TIMES} > 1, regr_intercept(v, t) + regr_slope(v, t) * max(t + 0 * v), avg(v))",
+    "recent_mean": f"if({TIMES} > 1, {RECENT}, avg(v))",
+    "recent_change": f"CASE WHEN {TIMES} > 1 THEN {RECENT} - avg(v) END",
     "trend_sd": f"""CASE WHEN {TIMES} > 2 THEN sqrt(greatest(0, round(
         regr_syy(v, t) - regr_slope(v, t) * regr_sxy(v, t), 12)) / (count(v) - 2)) END""",
 }
@@ -117,7 +120,9 @@ def test_each_summary_equals_its_plain_sql_twin(con, rows):
     store(con, "a", [(*line[:4], *(v and v * 2520 for v in line[4:6]), line[6]) for line in rows])
     con.execute("""CREATE OR REPLACE TABLE found AS
         FROM fp_features('a', 'bag', ['machine'], ['y', 'x'], 't', levels := {'machine': ['b', NULL]})""")
-    long = f"(SELECT *, max(t) OVER (PARTITION BY bag) AS moment {spelt_out('a')} WHERE feature = 'x')"
+    long = f"""(
+        SELECT *, max(t) OVER whole AS moment, t - min(t + 0 * v) OVER whole AS age
+        {spelt_out("a")} WHERE feature = 'x' WINDOW whole AS (PARTITION BY bag))"""
     points = f"""(
         SELECT bag, t, moment, v, v - lag(v) OVER (PARTITION BY bag ORDER BY t) AS step,
                sum(v * copies) OVER (PARTITION BY bag) / sum(copies) OVER (PARTITION BY bag) AS centre

@@ -25,6 +25,7 @@ class Trends(NamedTuple):
     value_squares: Array
     time_squares: Array
     products: Array
+    recent: Array  # the mean, with weights that grow as the cube of the time since `first_time`
     last_step: Array  # this and the rest are over points
     absolute_steps: Array
     squared_steps: Array
@@ -49,10 +50,11 @@ def _fill(starts: Array, time: Array, x: Array, weight: Array, found: Array) -> 
     for b in range(len(found)):
         begin, end = starts[b], starts[b + 1]
         for j in range(x.shape[1]):
-            rows = total = total_time = shift = 0.0
+            rows = total = total_time = shift = first_time = last_time = 0.0
             for r in range(begin, end):
                 if x[r, j] == x[r, j]:
                     shift = x[r, j] if rows == 0 else shift  # keeps the digits of values like 1e9 ± 0.1
+                    first_time, last_time = time[r] if rows == 0 else first_time, time[r]
                     rows += weight[r]
                     total += weight[r] * (x[r, j] - shift)
                     total_time += weight[r] * time[r]
@@ -61,13 +63,16 @@ def _fill(starts: Array, time: Array, x: Array, weight: Array, found: Array) -> 
             mean, mean_time = total / rows, total_time / rows
             points = squares = time_squares = products = tied = tied_rows = tie_shift = 0.0
             step = absolute = squared = rise = fall = point_squares = lagged = 0.0
-            first = last = first_time = last_time = low = high = low_time = high_time = changed = 0.0
+            first = last = low = high = low_time = high_time = changed = recent = recency = 0.0
+            pace = 1 / (last_time - first_time) if last_time > first_time else 0.0
             for r in range(begin, end):
                 if x[r, j] == x[r, j]:
                     gap, lapse = x[r, j] - shift - mean, time[r] - mean_time
                     squares += weight[r] * gap * gap
                     time_squares += weight[r] * lapse * lapse
                     products += weight[r] * gap * lapse
+                    late = weight[r] * ((time[r] - first_time) * pace) ** 3
+                    recent, recency = recent + late * gap, recency + late
                     tie_shift = x[r, j] if tied_rows == 0 else tie_shift
                     tied += weight[r] * (x[r, j] - tie_shift)
                     tied_rows += weight[r]
@@ -77,7 +82,7 @@ def _fill(starts: Array, time: Array, x: Array, weight: Array, found: Array) -> 
                 tied = tied_rows = 0.0
                 if points == 0:
                     first = low = high = value
-                    first_time = changed = time[r]
+                    changed = time[r]
                 else:
                     step = value - last
                     absolute, squared = absolute + abs(step), squared + step * step
@@ -88,11 +93,13 @@ def _fill(starts: Array, time: Array, x: Array, weight: Array, found: Array) -> 
                 high_time = time[r] if value >= high else high_time
                 low, high = min(low, value), max(high, value)
                 point_squares += (value - shift - mean) * (value - shift - mean)
-                points, last, last_time = points + 1, value, time[r]
+                points, last = points + 1, value
+            recent = shift + mean + (recent / recency if pace else 0.0)
             # In the order of Trends.
             statistics = (
                 *(points, first, last, first_time, last_time, shift + mean, mean_time, rows),
-                *(squares, time_squares, products, step, absolute, squared, rise, fall),
+                *(squares, time_squares, products, recent),
+                *(step, absolute, squared, rise, fall),
                 *(low_time, high_time, changed, point_squares, lagged),
             )
             for s in range(len(statistics)):

@@ -17,6 +17,7 @@ TAPS = np.array(list(combinations(range(9), 3)))  # where a kernel of nine weigh
 VALUES, STEPS, STEP_SIZES = range(3)
 READS = [VALUES, VALUES, STEPS, STEP_SIZES]  # what a kernel reads is drawn from these
 MIXED = 3  # features that a kernel sums at most; more did no better
+QUANTILES = 9  # of a whole curve and of its steps
 BLOCK = 64  # bags that are convolved together, along the processor's vectors
 
 
@@ -55,7 +56,7 @@ def interval_statistics(curves: Array, depth: int) -> Array:
     """(d, statistics, bags) of halves, quarters and so on of the curves, their differences and spectra.
 
     After Dempster, Schmidt and Webb, "QUANT", with the mean, extremes and spread in place of quantiles,
-    since those of a longer interval follow from its parts.
+    since those of a longer interval follow from its parts. Only the whole curve gets quantiles.
     """
     x = curves / STEPS_PER_SD
     steps = np.diff(x, axis=1)
@@ -63,7 +64,10 @@ def interval_statistics(curves: Array, depth: int) -> Array:
     found = []
     for series, levels in (x, depth), (steps, depth), (np.diff(steps, axis=1), depth - 1), (spectrum, depth):
         found += _dyadic(series, min(max(levels, 1), int(np.log2(series.shape[1])) + 1))
-    return np.concatenate(found, axis=1)
+    for series in x, steps:
+        places = np.unique(np.linspace(0, series.shape[1] - 1, QUANTILES + 2).round().astype(int))[1:-1]
+        found.append(np.sort(series, axis=1)[:, places])
+    return np.concatenate([*found, found[-2] - x.mean(axis=1, keepdims=True)], axis=1)
 
 
 def _dyadic(series: Array, levels: int) -> list[Array]:

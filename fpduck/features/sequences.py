@@ -12,7 +12,7 @@ from fpduck.features.adjusting import Adjusted
 from fpduck.features.capping import Caps
 
 # What a change of origin and unit does to each of the Trends: those not named here stay as they are.
-READINGS = ("first", "last", "mean")
+READINGS = ("first", "last", "mean", "recent")
 DIFFERENCES = ("products", "last_step", "absolute_steps", "largest_rise", "largest_fall")
 SQUARES = ("value_squares", "squared_steps", "point_squares", "lag_products")
 

@@ -74,10 +74,9 @@ class Patterns:
     sd: Array
 
     @staticmethod
-    def fit(curves: Array) -> tuple["Patterns", Array]:
-        convolutions = Convolutions.fit(
-            curves, *(FOR_FEW_BAGS if curves.shape[2] <= FEW_BAGS else FOR_MANY_BAGS)
-        )
+    def fit(curves: Array, bags: int) -> tuple["Patterns", Array]:
+        """From the curves of some of the training `bags`."""
+        convolutions = Convolutions.fit(curves, *(FOR_FEW_BAGS if bags <= FEW_BAGS else FOR_MANY_BAGS))
         x = convolutions.of(curves)
         found = Patterns(convolutions, x.mean(axis=0), x.std(axis=0) + np.float32(STEADYING))
         return found, found._standardised(x)

@@ -46,6 +46,18 @@ def trend_end(of: Trends) -> Array:
     return of.mean + np.nan_to_num(slope(of)) * (of.last_time - of.mean_time)
 
 
+@TRENDS.add("reading")
+def recent_mean(of: Trends) -> Array:
+    """The mean, with weights that grow as the cube of the time since the earliest value."""
+    return of.recent
+
+
+@TRENDS.add("difference")
+def recent_change(of: Trends) -> Array:
+    """That less the plain mean."""
+    return _with_steps(of, of.recent - of.mean)
+
+
 @TRENDS.add("difference")
 def trend_sd(of: Trends) -> Array:
     """The standard deviation about that line."""

@@ -69,8 +69,7 @@ class QuantileBinner:
         each, outer = np.arange(len(column)), (known + 89) // 100  # a hundredth, and one from 11 rows up
         low, high = ordered[each, outer], ordered[each, known - 1 - outer]
         flat = high - low <= CONSTANT
-        places = (2 * np.arange(KNOTS) + 1) * known[:, None] // (2 * KNOTS)
-        knots = np.take_along_axis(ordered, places, axis=1)
+        knots = _knots(ordered, known[:, None])
         np.clip(
             ordered, np.where(flat, lowest, low)[:, None], np.where(flat, highest, high)[:, None], ordered
         )
@@ -91,6 +90,16 @@ class QuantileBinner:
         scales = frozen(np.array([self.mean, self.sd, self.lowest, self.highest]))
         _bin(frozen(x), frozen(self.knots), scales, missing, rank, step)
         return Binned(rank, step)
+
+
+def _knots(ordered: Array, known: Array) -> Array:
+    """Quantiles, as if no value filled over two thirds of a column. A counter's tail then has knots too."""
+    median = np.take_along_axis(ordered, known // 2, axis=1)
+    start, stop = ((ordered < median + gap).sum(axis=1, keepdims=True) for gap in (-CONSTANT, CONSTANT))
+    kept = np.minimum(stop - start, np.maximum(2 * (known - stop + start), 1))
+    skipped = stop - start - kept
+    places = (2 * np.arange(KNOTS) + 1) * (known - skipped) // (2 * KNOTS)
+    return np.take_along_axis(ordered, places + skipped * (places >= start + kept), axis=1)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

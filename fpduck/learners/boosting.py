@@ -23,17 +23,21 @@ SETTINGS = {
     "num_threads": 1,
     "deterministic": True,
     "force_col_wise": True,
+    "enable_bundle": False,  # the columns are dense, so looking for savings only costs time
+    "is_enable_sparse": False,
     "verbose": -1,
 }
 
 
-def settings_for(rows: int) -> dict[str, Any]:
+def settings_for(rows: int, seed: int = 0) -> dict[str, Any]:
     """A large sample is mostly of overlapping windows, whose likeness small leaves would learn by heart."""
     leaf = int(np.clip(rows / 500, 8, 50))
-    return SETTINGS | {"min_data_in_leaf": leaf, "lambda_l2": 0.6 * leaf}
+    return SETTINGS | {"min_data_in_leaf": leaf, "lambda_l2": 0.6 * leaf, "seed": seed}
 
 
-def fit_boosting(x: Array, outcome: Outcome, rounds: Sequence[int], columns: Array) -> list[Trees]:
+def fit_boosting(
+    x: Array, outcome: Outcome, rounds: Sequence[int], columns: Array, seed: int = 0
+) -> list[Trees]:
     """The model after each of these numbers of rounds, on those `columns` of the (columns, rows) bytes."""
     import lightgbm
 
@@ -45,22 +49,40 @@ def fit_boosting(x: Array, outcome: Outcome, rounds: Sequence[int], columns: Arr
     table = lightgbm.Dataset(
         x[columns].T.astype(np.float32), truth, init_score=np.repeat(start, len(outcome))
     )
-    text = lightgbm.train(settings_for(len(outcome)) | objective, table, max(rounds)).model_to_string()
+    booster = lightgbm.train(
+        settings_for(len(outcome), seed) | objective,
+        table,
+        max(rounds),
+        keep_training_booster=True,
+    )
     # What a tree's value adds to each score: its own class's, or for two classes half to each side.
     loading = np.array([[-0.5, 0.5]]) if outcome.width == 2 else np.eye(outcome.width)
-    described = text.split("end of trees")[0].split("\nTree=")[1:]
-    trees = [_tree(lines, columns, loading[at % len(loading)]) for at, lines in enumerate(described)]
-    models = [Trees.joined(trees[: count * len(loading)]) for count in rounds]
-    return [Trees(model.root, model.split, model.value * np.float32(len(model.root))) for model in models]
+    root, split, value = _trees(booster.model_to_string().split("end of trees")[0], columns)
+    tree, ends = np.searchsorted(root, np.arange(len(split)), "right") - 1, np.append(root, len(split))
+    value = (value[:, None] * loading[tree % len(loading)]).astype(np.float32)
+    counts = np.minimum(np.multiply(rounds, len(loading)), len(root)).tolist()
+    return [Trees(root[:n], split[: ends[n]], value[: ends[n]] * np.float32(n)) for n in counts]
 
 
-def _tree(lines: str, columns: Array, loading: Array) -> Trees:
-    """From LightGBM's text, in which a child is an inner node's number, or else -1 less a leaf's."""
-    field = {name: values.split() for name, values in re.findall(r"^(\w+)=(.*)$", lines, re.M)}
-    children = np.array([field["left_child"], field["right_child"]], np.int64).T.ravel()
-    node = np.append(0 if len(children) else -1, children)  # the children of inner node i stand at 2i + 1
-    inner, split = node >= 0, np.zeros((len(node), 3), np.int32)
-    column, cut = columns[np.array(field["split_feature"], np.int64)], np.array(field["threshold"], float)
-    split[inner] = np.column_stack([column, np.floor(cut), 2 * np.arange(len(cut)) + 1])[node[inner]]
-    value = np.array(field["internal_value"] + field["leaf_value"][::-1], float)[node]
-    return Trees(np.zeros(1, np.int64), split, np.outer(value, loading).astype(np.float32))
+def _trees(text: str, columns: Array) -> tuple[Array, Array, Array]:
+    """The roots, splits and values in LightGBM's text, as `Trees` has them.
+
+    There a child is an inner node's number within its tree, or else -1 less a leaf's.
+    """
+
+    def field(name: str, kind: type = np.int64) -> Array:
+        return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), kind)
+
+    leaves = field("num_leaves")
+    first_leaf = np.cumsum(leaves) - leaves
+    first_inner = first_leaf - np.arange(len(leaves))
+    root, tree = first_leaf + first_inner, np.repeat(np.arange(len(leaves)), 2 * leaves - 1)
+    children = np.column_stack([field("left_child"), field("right_child")]).ravel()
+    node = np.insert(children, 2 * first_inner, np.where(leaves > 1, 0, -1))  # i's children stand at 2i + 1
+    inner, split, value = node >= 0, np.zeros((len(node), 3), np.int32), np.empty(len(node))
+    at = (first_inner[tree] + node)[inner]
+    column, cut = columns[field("split_feature")[at]], np.floor(field("threshold", float)[at])
+    split[inner] = np.column_stack([column, cut, (root[tree] + 2 * node + 1)[inner]])
+    value[inner] = field("internal_value", float)[at]
+    value[~inner] = field("leaf_value", float)[(first_leaf[tree] - 1 - node)[~inner]]
+    return root, split, value

@@ -10,10 +10,11 @@ from fpduck.learners.outcome import Outcome
 from fpduck.learners.trees import Trees
 
 PARTS = 5  # of the groups; a tree sees all but one at most, and so can judge the rest
-TREE_BUDGET = 60_000  # trees x rows per tree, for trees that try three roots of the columns
-TREE_COUNTS = 60, 600  # fewer leave the out-of-bag scores noisy, and more change nothing
+TREE_BUDGET = 40_000  # trees x rows per tree, for trees that try three roots of the columns
+TREE_COUNTS = 60, 300  # fewer leave the out-of-bag scores noisy, and more change nothing
 MAX_TRIES = 100  # columns per split, which bounds the time on wide tables
 MAX_LEAVES = 6000  # x width, about: larger trees stop splitting sooner, which bounds the model's size
+NUMERIC_SHARE = 0.01  # of a tree's rows: numbers never get pure, so a smaller node is not split
 FINEST = 2**10  # numbers are summed as whole multiples of one over this, so that no order of sums matters
 
 
@@ -43,7 +44,9 @@ def grow_extra_trees(
     seen = np.ascontiguousarray(seen[seen.any(axis=1)])
     pool = np.repeat(np.arange(len(chance)), np.round(8 * chance / chance[chance > 0].min()).astype(int))
     tries = int(min(roots * np.count_nonzero(chance) ** 0.5 + 1, MAX_TRIES))
-    smallest = max(smallest, 5 * numeric, int(size * outcome.width / MAX_LEAVES))
+    smallest = max(
+        smallest, max(5, int(size * NUMERIC_SHARE)) * numeric, int(size * outcome.width / MAX_LEAVES)
+    )
     # A number is one class whose rows count as their values.
     label = np.zeros(rows, np.int64) if numeric else outcome.label.astype(np.int64)
     number = np.rint(outcome.response[:, 0] * FINEST).astype(np.int32)[: rows * numeric]

@@ -5,15 +5,18 @@ gives one learner per penalty.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from fpduck.core.arrays import Array
 from fpduck.learners.outcome import Outcome
 
 WIDTH = 0.5  # the kernel is exp(-WIDTH x squared distance), where the total variance is 1
 FOCUS = 0.25  # the power of a column's relevance in the kernel's distance: sharper overfits small tables
+CHOLESKY_FROM = 600  # equations: fewer are solved as fast without it
 
 
 @dataclass(frozen=True)
@@ -99,9 +102,10 @@ def fit_wide_ridge(
     x: Array, gram: Array, rows: Array, outcome: Outcome, penalties: Sequence[float]
 ) -> list[Linear]:
     """On these rows of `x`, which has thousands of columns. `gram` is `x @ x.T`, shared between folds."""
-    gram, mean = gram[np.ix_(rows, rows)].astype(float), outcome.response.mean(axis=0)
+    gram, mean = gram[rows].take(rows, axis=1).astype(float), outcome.response.mean(axis=0)
     typical = gram.mean(axis=0)
-    gram += typical.mean() - typical - typical[:, None]  # as if the columns were centred on these rows
+    gram -= typical  # as if the columns were centred on these rows
+    gram -= (typical - typical.mean())[:, None]
     found = []
     for penalty in penalties:
         dual = np.zeros((len(x), outcome.width))
@@ -125,8 +129,13 @@ def fit_kernel_ridge(
 
 
 def _solve(matrix: Array, penalty: float, right: Array) -> Array:
-    penalised = matrix.astype(float)
-    penalised.flat[:: len(matrix) + 1] += penalty
+    """The matrix is symmetric, so its transpose will do, which is in the order that LAPACK reads."""
+    penalised = matrix.astype(float).T
+    penalised[np.diag_indices(len(matrix))] += penalty
+    if len(matrix) > CHOLESKY_FROM:
+        with suppress(np.linalg.LinAlgError):  # rounding has outweighed the penalty
+            lower = np.linalg.cholesky(penalised)  # scipy's would hold the GIL
+            return cho_solve((lower.T, False), right, check_finite=False)
     return np.linalg.solve(penalised, right)
 
 

@@ -13,7 +13,7 @@ from fpduck.learners.outcome import Outcome, softmax
 
 TERM_PRIOR, TERM_PENALTY = 0.2, 0.5  # for a term's weight, when its root mean square is 1
 FAINT = 0.2  # a fainter term is not scaled up further: on a row unlike those seen, its noise would be too
-BLEND_PENALTY = 20.0  # for a family's weight; their sum is nearly free
+BLEND_PENALTY = 50.0  # for a family's weight; their sum is nearly free
 BLEND_TOTAL = 1.1  # families know different things, so together they can be surer than each
 INTERCEPT_PENALTY = 0.5  # keeps the intercept of a class with no rows finite
 MAX_INTERCEPTS = 200  # with more classes, each keeps its base rate
@@ -53,13 +53,18 @@ def even(terms: Array, outcome: Outcome) -> Stack:
     return Stack(_standardised(terms)[1] / (2 * len(terms)), outcome.baseline())
 
 
-def blend(families: list[Array], alone: list[Stack], outcome: Outcome) -> Stack:
-    """`alone` holds what `calibrate` gave for each family. The weights come family by family."""
+def blend(families: list[Array], alone: list[Stack], outcome: Outcome, odds: Array | float = 1.0) -> Stack:
+    """`alone` holds what `calibrate` gave for each family, and `odds` their standing before any row is seen.
+
+    The weights come family by family.
+    """
     count = len(families)
     if count == 1 or not len(outcome):
         return Stack(np.concatenate([own.weight for own in alone]), alone[0].intercept, alone[0].loss)
     scores = np.stack([own.scores(terms) - own.intercept for own, terms in zip(alone, families)])
-    prior = BLEND_TOTAL * softmax(-np.array([own.loss for own in alone]) / np.sqrt(len(outcome)))
+    prior = BLEND_TOTAL * softmax(
+        np.log(odds) - np.array([own.loss for own in alone]) / np.sqrt(len(outcome))
+    )
     found = _regress(scores, outcome, prior, BLEND_PENALTY * (np.eye(count) - 1 / count) + 0.1, None)
     weight = np.concatenate([share * own.weight for share, own in zip(found.weight, alone)])
     return Stack(weight, found.intercept, found.loss)

@@ -27,7 +27,17 @@ PLAINER = {
     "share": 1.15,
     "correlation": 0.7,
 }  # preferred where they explain nearly as much
-OBSCURE = ("contrast", "concentration", "sd_between_cells", "rows_per_cell", "cells", "trend_end", "trend_sd")
+OBSCURE = (
+    "contrast",
+    "concentration",
+    "sd_between_cells",
+    "rows_per_cell",
+    "cells",
+    "trend_end",
+    "trend_sd",
+    "recent_mean",
+    "recent_change",
+)
 
 
 def effects_of(rule: Rule, training: Data) -> pa.Table:

@@ -25,6 +25,7 @@ class Term(NamedTuple):
     reads: Literal["basic", "static", "profile", "intervals", "patterns"]  # "profile" has trends too
     ranks: bool  # or else standard scores
     roots: float = 1.0  # for trees: the columns that a split tries, in square roots of their number
+    odds: float = 1.0  # in the stack's prior: more for a term that held-out folds tend to underrate
 
 
 STATIC_TERMS = {
@@ -40,7 +41,7 @@ TIMED_TERMS = {
     "trend_linear": Term("linear", "profile", ranks=False),
     "interval_trees": Term("trees", "intervals", ranks=True, roots=2.0),
     "interval_linear": Term("wide", "intervals", ranks=True),
-    "convolutions": Term("wide", "patterns", ranks=False),
+    "convolutions": Term("wide", "patterns", ranks=False, odds=3.0),
 }
 TERMS = {**STATIC_TERMS, **TIMED_TERMS, "boosting": Term("boosting", "profile", ranks=True)}
 BASIC = ("mean", "sd", "measured_share", "share", *SIZES)
@@ -175,7 +176,7 @@ class Inputs:
 @dataclass(frozen=True)
 class BagEnsemble:
     encoder: Encoder
-    learners: Mapping[str, Learner]  # by term; only those with weight
+    learners: Mapping[str, Learner]  # by term, in the order of TERMS; only those with weight
     weight: Array  # one for each
     importance: Array  # (d,) each feature's share of what the columns tell, roughly
 

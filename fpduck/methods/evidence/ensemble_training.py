@@ -22,6 +22,10 @@ from fpduck.methods.evidence.weighing import Weighing
 
 MAX_CLASSES = 100  # with more, each has too few sampled bags for the ensemble
 BOOSTING_BAGS = 100  # with fewer it does not beat the other trees
+SHAPE_TERMS = [name for name, term in TERMS.items() if term.reads in ("intervals", "patterns")]
+FAR_BEHIND = 1.2  # times the loss
+PILOT_BAGS = 500  # shapes are costly, so with many bags they are first tried on these
+PILOT_GAIN = 2.0  # log-likelihood, which a useless term gains there once in fifty
 SIZE_SKILL = 0.15  # what a bag's size alone must tell, to be suspected
 AS_WELL = 0.8  # of the model's skill: size that tells this much is taken for a leak
 SIZE_FREE = (
@@ -33,6 +37,7 @@ SIZE_FREE = (
     "last",
     "slope",
     "trend_end",
+    "recent_mean",
     "last_step",
     "mean_abs_step",
     "wait",
@@ -69,7 +74,8 @@ class EnsembleTraining:
             weighing.drop(TIMED_TERMS)
             self._forget_time()
         # For common classes without time, it costs more than all the rest and gained nothing.
-        if len(sample.outcome) >= BOOSTING_BAGS and (profile.timed or sample.target or sample.has_rare_class):
+        suits = profile.timed or sample.target or sample.has_rare_class
+        if suits and len(sample.outcome) >= BOOSTING_BAGS and not self._shapes_lead():
             self._try("boosting")
         weighing.prune([*reversed(TIMED_TERMS), *STATIC_TERMS])
         weighing.drop(
@@ -99,8 +105,14 @@ class EnsembleTraining:
             intervals=encoder.intervals if "intervals" in reads else None,
             patterns=encoder.patterns if "patterns" in reads else None,
         )
-        learners = {name: self.trials[name].final() for name in kept}
+        learners = {name: self.trials[name].final() for name in TERMS if name in kept}
+        weight = weight[[kept.index(name) for name in learners]]
         return BagEnsemble(encoder, learners, weight, self._importance(encoder.profile.features))
+
+    def _shapes_lead(self) -> bool:
+        """Where summaries are far behind, no costlier learner on them would catch up."""
+        of_summaries = self.weighing.least_loss(TERMS.keys() - SHAPE_TERMS)
+        return of_summaries > FAR_BEHIND * self.weighing.least_loss(SHAPE_TERMS)
 
     def _kept(self) -> list[str]:
         return [name for name in self.weighing.families if name in TERMS]
@@ -115,24 +127,40 @@ class EnsembleTraining:
         # The others would still tell a small bag by its noisier summaries.
         if self.size_leaks and TERMS[name].learner != "linear":
             return
+        # A kernel's few landmarks seldom lie near the bags of a rare class.
+        if TERMS[name].learner == "kernel" and self.sample.has_rare_class and self.weighing.many:
+            return
         if self._trying is None or self._trying.inputs is not self.inputs:
             self._trying = Trials(self.inputs, self.sample, self.weighing.is_promising)
         if found := self._trying.of(TERMS[name]):
             self.trials[name] = found
-            self.weighing.add(name, found.held_out[None])
+            self.weighing.add(name, found.held_out[None], TERMS[name].odds)
 
     def _try_order(self) -> None:
-        inputs = self.inputs
-        assert inputs is not None and self.sequences is not None
-        if grid := None if self.size_leaks else Grid.choose(self.sequences):
-            curves = grid.curves(self.sequences)
-            (intervals, inputs.intervals), (patterns, inputs.patterns) = (
-                Intervals.fit(curves),
-                Patterns.fit(curves),
-            )
-            inputs.encoder = replace(inputs.encoder, grid=grid, intervals=intervals, patterns=patterns)
-        for name, term in TIMED_TERMS.items():
-            if grid or term.reads == "profile":
+        self._try("trend_trees")
+        self._try("trend_linear")
+        self._try_shapes()
+        if not self._shapes_lead():
+            self._try("trend_likeness")
+
+    def _try_shapes(self) -> None:
+        assert self.inputs is not None and self.sequences is not None
+        if self.size_leaks or not (grid := Grid.choose(self.sequences)):
+            return
+        inputs, many = self.inputs, len(self.sample.outcome) > 1.5 * PILOT_BAGS
+        inputs.encoder = replace(inputs.encoder, grid=grid)
+        at, sample = self.sample.pilot(PILOT_BAGS) if many else (slice(None), self.sample)
+        pilot = Inputs(inputs.encoder, inputs.values[:, at], None) if many else inputs
+        curves = np.ascontiguousarray(inputs.curves[:, :, at])
+        intervals, pilot.intervals = Intervals.fit(curves)
+        patterns, pilot.patterns = Patterns.fit(curves, len(self.sample.outcome))
+        pilot.encoder = inputs.encoder = replace(inputs.encoder, intervals=intervals, patterns=patterns)
+        on_pilot = Trials(pilot, sample, lambda *_: True)
+        for name in SHAPE_TERMS:
+            if not many or (
+                (found := on_pilot.of(TERMS[name]))
+                and self.weighing.is_promising(at, found.held_out, PILOT_GAIN)
+            ):
                 self._try(name)
 
     def _forget_time(self) -> None:

@@ -21,8 +21,8 @@ SHOWN_AS = {
     **dict.fromkeys(["mean", "contrast"], "not measured"),  # what is left once cells have had their part
     **dict.fromkeys(["sd", "sd_between_cells"], "spread"),
     **dict.fromkeys(["share", "concentration"], "mix"),
-    **dict.fromkeys(["slope", "change"], "rises"),
-    **dict.fromkeys(["last", "trend_end"], "latest"),
+    **dict.fromkeys(["slope", "change", "recent_change"], "rises"),
+    **dict.fromkeys(["last", "trend_end", "recent_mean"], "latest"),
     **dict.fromkeys(SIZES, "size"),
     "min": "lowest",
     "max": "highest",

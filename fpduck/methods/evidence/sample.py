@@ -1,6 +1,6 @@
 """The bags' classes and folds, and the sample of them that is held out and that the ensemble learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,15 +51,21 @@ class Sample:
         )
         if target is None and size.min() < RARE * data.bags:
             most = int(np.clip(BAGS_PER_RARE * size.min(), most, MAX_BAGS_FOR_RARE))
-        most, turn = min(most, SAMPLE_BUDGET // len(classes)), np.zeros(data.bags)
-        if data.bags > most:
-            turn[np.lexsort((random_key, label))] = np.arange(data.bags) - np.repeat(
-                np.cumsum(size) - size, size
-            )
+        most = min(most, SAMPLE_BUDGET // len(classes))
+        turn = _turns(label, random_key) if data.bags > most else np.zeros(data.bags)
         fair = turn + scramble(label) / 2.0**64 < (size * most / data.bags)[label]
         sampled = fair | (turn < (target is None) * most // (4 * len(classes)))
         fold = stratified_group_folds(label, cv_group, FOLDS)
         return Sample(classes, target, outcome, fold, sampled, fair, cv_group[sampled])
+
+    def pilot(self, size: int) -> tuple[Array, "Sample"]:
+        """About so many of the sampled bags, as many of each class: their places, and them as a sample."""
+        label = self.outcome.label
+        turn = _turns(label, scramble(np.arange(len(label))))
+        at = np.sort(np.argsort(turn, kind="stable")[:size])
+        sampled = np.zeros_like(self.sampled)
+        sampled[np.flatnonzero(self.sampled)[at]] = True
+        return at, replace(self, sampled=sampled, fair=self.fair & sampled, cv_group=self.cv_group[at])
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -101,3 +107,10 @@ class Sample:
     def as_scores(self, terms: Array) -> Array:
         """The cells' (terms, bags, classes) evidence, with a number's bands folded into one score."""
         return terms if self.target is None else terms @ self.target.band_mean[:, None]
+
+
+def _turns(label: Array, random_key: Array) -> Array:
+    """Each bag's place in a random order of its class."""
+    size, turn = np.bincount(label), np.empty(len(label))
+    turn[np.lexsort((random_key, label))] = np.arange(len(label)) - np.repeat(np.cumsum(size) - size, size)
+    return turn

@@ -74,7 +74,13 @@ class Trials:
         if (key := rows.tobytes()) not in self._importances:
             x, outcome = self.inputs.binned.rank.take(rows, axis=1), self.sample.outcome[rows]
             trees = grow_extra_trees(
-                x, outcome, self.sample.cv_group[rows], self.inputs.encoder.weight, roots=5.0, effort=0.25
+                x,
+                outcome,
+                self.sample.cv_group[rows],
+                self.inputs.encoder.weight,
+                roots=5.0,
+                effort=0.25,
+                smallest=min(len(rows), TREE_ROWS) // 50,
             )[0]
             few = _shuffled(np.arange(len(rows)))[:500]
             gain = trees.support(
@@ -101,7 +107,8 @@ class Trials:
         best = (
             np.arange(p) if p <= most else np.sort(np.argsort(-self._importance(rows), kind="stable")[:most])
         )
-        grown = fit_boosting(x, outcome, rounds, np.append(best, np.arange(p, len(x))))
+        columns = np.append(best, np.arange(p, len(x)))
+        grown = fit_boosting(x, outcome, rounds, columns, seed=int(rows.sum() % 2**30))  # one for each fold
         return [ProjectedTrees(projection, trees) for trees in grown]
 
     def _kernel(
