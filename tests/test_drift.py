@@ -212,7 +212,7 @@ def test_labels_serve_where_classes_overlap_and_the_latest_are_unknown(con):
 
 def test_a_sparse_counters_shift_is_in_counts_whichever_level_is_quietest(con):
     def counted(seed, share):
-        frame, random = fleet(seed, range(600), sensors=["s0"]), np.random.default_rng(seed)
+        frame, random = fleet(seed, range(600), sensors=["s0", "s1"]), np.random.default_rng(seed)
         size = np.where(frame["regime"] == "high", 100.0, 0.01)
         return frame.assign(s0=size * (random.random(600) < share)[frame["unit"]])
 
@@ -236,3 +236,36 @@ def test_a_tag_that_stops_arriving_is_missing(con, kind):
     weekly = drift(con, new, per=["week", "tag"])
     assert list(weekly.missing_share) == [1, 0, 0] * 3 + [1, 1, 0]
     assert list(weekly.p_value.isna()) == list(weekly.missing_share == 1)
+
+
+def test_opposite_drifts_of_two_tags_do_not_cancel(con):
+    def long(frame):
+        return frame.melt(["unit", "week"], SENSORS[:3], var_name="tag")
+
+    fit(con, long(fleet(1, bags=8, high=0)), factors=["tag"], features=["value"])
+    new = fleet(2, bags=8, high=0)
+    for moved, levels, shift in [
+        ({}, None, 0),
+        ({"s0": 1, "s1": -1.5, "s2": 0.5}, "tag=s1", -1.5),
+        ({"s0": 1, "s1": 1, "s2": 1}, None, 1),
+    ]:
+        source = long(new.assign(**{name: new[name] + by for name, by in moved.items()}))
+        [found] = fpduck.drift(con, "m", source).select("levels, shift, p_value < 0.01").fetchall()
+        assert found == (levels, pytest.approx(shift, abs=0.15), bool(moved))
+
+
+@pytest.mark.parametrize("later, per", [(64, None), (64, "week"), (64, "unit"), (0, None)])
+def test_weather_that_all_units_share_is_no_drift(con, later, per):
+    sensors = SENSORS[:60] if per else SENSORS
+    weather = np.random.default_rng(0).normal(size=(128, len(sensors)))
+
+    def at_one_site(seed, start):
+        frame = fleet(seed, bags=8, sensors=sensors)
+        frame[sensors] += weather[start + (frame.day - frame.day[0]).dt.days]
+        return frame.assign(day=frame.day + pd.Timedelta(days=start))
+
+    fit(con, at_one_site(1, 0), time="day")
+    new = at_one_site(2, later)
+    assert_uniform(drift(con, new, per=per).p_value)
+    found = drift(con, new.assign(s0=new.s0 + 2))
+    assert found.p_value[0] < 1e-4 and found["shift"][0] == pytest.approx(2, abs=0.5)

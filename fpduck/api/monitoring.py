@@ -23,6 +23,7 @@ from fpduck.api.declare import Connection, Names, Relation, Source, call
         "shift_since: The shift from then on.",
         "missing_share: The share of the readings that are missing. `p_value` tests only the others.",
         "training_missing_share: The same, in training.",
+        "levels: NULL, or the one level that the figures are of, where a lone feature moved most there.",
     ],
     example="FROM fp_drift('segments', 'this_month');",
 )

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fpduck.calls.request import Plan, Request, Result
 from fpduck.calls.validate import moments_as
-from fpduck.cells.data import Data
+from fpduck.cells.data import Data, Vocabulary
 from fpduck.cells.keys import SEPARATOR
 from fpduck.core.arrays import Array, take, to_arrow, to_numpy
 from fpduck.core.codes import rank
@@ -16,7 +16,7 @@ from fpduck.core.errors import InputError, ModelError
 from fpduck.core.progress import track
 from fpduck.queries.answer import without_clashes
 from fpduck.schema.kinds import find, find_one, is_instant, is_number, lookup
-from fpduck.schema.levels import encode
+from fpduck.schema.levels import encode, shown_level
 from fpduck.schema.reading import Reading
 from fpduck.schema.roles import Scan, checked
 from fpduck.stats.drift import Drift, drifts
@@ -50,6 +50,7 @@ def drift(request: Request) -> Plan:
         time_type = scan.type_of(roles.time)
         own |= {"since": time_type if is_instant(time_type) else "DOUBLE", "shift_since": "DOUBLE"}
     own |= dict.fromkeys(["missing_share", "training_missing_share"], "DOUBLE")
+    own["levels"] = "VARCHAR"
     names = [lookup(name, columns) for name in stored.vocabulary.factors]
     factors = {name: names.index(name) for name in per if name in names}
     # An ENUM may lack a level that has stopped arriving.
@@ -77,12 +78,14 @@ def drift(request: Request) -> Plan:
         keys = {name: _joined(take(reading.kept[name], example), lost[name]) for name in per}
 
         figures = {"missing_share": gaps.share, "training_missing_share": gaps.training_share}
-        for name in own.keys() & Drift._fields:
-            untested = np.full((len(gaps.lost_slice), len(features)), 0 if name == "bags" else np.nan)
+        for name in {*own, "factor", "code"} & {*Drift._fields}:
+            blank = {"bags": 0, "factor": -1, "code": -1}.get(name, np.nan)
+            untested = np.full((len(gaps.lost_slice), len(features)), blank)
             figures[name] = np.vstack([np.column_stack([getattr(one, name) for one in found]), untested])
         lines = np.argsort(_ranked(list(keys.values()), len(gaps.share))[0], kind="stable")
         order = np.array([features.index(name) for name in stored.roles.features])
         result = {name: values[np.ix_(lines, order)].ravel() for name, values in figures.items()}
+        result["levels"] = level_names(new.vocabulary, result.pop("factor"), result.pop("code"))
         if roles.time:
             is_null = np.isnan(result["since"])
             since = moments_as(np.nan_to_num(result["since"]), own["since"])
@@ -91,6 +94,13 @@ def drift(request: Request) -> Plan:
         return {**keys, "feature": take(features, np.tile(order, len(lines))), **result}
 
     return Plan({**{shown[name]: types[name] for name in per}, **own}, run, scan)
+
+
+def level_names(words: Vocabulary, factor: Array, code: Array) -> list[str | None]:
+    return [
+        None if at < 0 else f"{words.factors[at]}={shown_level(words.levels[at][level])}"
+        for at, level in zip(factor.tolist(), code.tolist())
+    ]
 
 
 def _time(request: Request, stored: Stored) -> str | None:

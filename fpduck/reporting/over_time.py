@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from fpduck.calls.drift import level_names
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
 from fpduck.reporting.task import Task
@@ -62,7 +63,8 @@ def drift(task: Task, data: Data) -> list[Line]:
     unit = np.unique(np.append(old.cv_group, new.cv_group), return_inverse=True)[1]
     tests = drifts(old, new, unit, new.label, np.zeros(new.bags, np.int64)) if features else ()
     lines = [
-        {"feature": feature, **{name: values[0] for name, values in test._asdict().items()}}
+        {"feature": feature, "levels": level_names(data.vocabulary, test.factor, test.code)[0]}
+        | {name: values[0] for name, values in test._asdict().items()}
         for feature, test in zip(features, tests)
     ]
     clear = [line for line in lines if line["p_value"] * len(features) < SIGNIFICANT]  # by Bonferroni

@@ -1,7 +1,7 @@
 """Whether each feature's level or spread differs from training, under the same conditions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,15 @@ from fpduck.core.codes import rank
 from fpduck.features.pooled import Pooled
 from fpduck.features.table import cell_statistics
 from fpduck.stats.class_mix import inferred_classes
+from fpduck.stats.shared_noise import Periods
 from fpduck.stats.two_sample import Contrast, Sample, contrast
 
 SIGNIFICANT = 0.01  # above this p-value, the date of a change would mostly be that of noise
 MATCHED_SHARE = 0.8  # of the training cells must share their levels with another bag, for exact matching
 SCALE_ROWS = 10  # a group with fewer rows cannot tell its own scale
+MOST_LEVELS = 1000  # of a factor, for each to be tested apart
+LEVEL_SIGNIFICANT = 0.001  # so that testing the levels too adds next to no false alarms
+APART = 3.0  # standard errors, between the shifts of two levels that have not moved alike
 ROUNDING = 1e-12  # relative to the values, a smaller difference is none
 
 
@@ -30,6 +34,9 @@ class Drift(NamedTuple):
     p_value: Array
     since: Array  # in the units of `Series`
     shift_since: Array
+    error: Array  # the standard error of `shift`
+    factor: Array  # with `code`, the level that all these are of; or -1 for all levels
+    code: Array
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Cells:
 
     statistics: Pooled
     is_new: Array
+    codes: Array
     group: Array  # the same conditions, and class
     unmatched: Array  # (c, k) codes of the factors that have too many combinations for that
     bag: Array
@@ -54,6 +62,8 @@ class Timeline:
     time: Array
     latest_first: Array  # the rows, part by part
     edges: Array  # (parts + 1,) where each part begins in that order
+    training: Series | None
+    periods: Periods | None  # only with `training`
 
 
 def drifts(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Iterator[Drift]:
@@ -65,11 +75,37 @@ def drifts(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Iter
             some, units = new.take(bags), np.append(unit[: old.bags], unit[old.bags :][bags])
             with np.errstate(all="ignore"):
                 cells = _stacked(old, some, units, classes[bags], part[bags])
-            halves.append((cells, _timeline(some, cells, parts)))
-    for feature in range(len(old.vocabulary.features)):
+            halves.append((some, cells, _timeline(old, some, cells, parts)))
+    for feature in range(features := len(old.vocabulary.features)):
         with np.errstate(all="ignore"):
-            found = [_Feature(cells, feature, parts).drift(timeline) for cells, timeline in halves]
+            found = [_Feature(cells, feature, parts).drift(timeline) for _, cells, timeline in halves]
+            if features == 1:
+                found = [_by_level(old, some, cells, own) for (some, cells, _), own in zip(halves, found)]
         yield Drift(*(np.where(is_labelled, *pair) for pair in zip(found[0], found[-1])))
+
+
+def _by_level(old: Data, new: Data, cells: Cells, pooled: Drift) -> Drift:
+    """A lone feature may hold a quantity for each level, as in (unit, tag, value) rows, and drifts of
+    several would cancel. So a level that has clearly moved, and not as the others have, stands for its part.
+    """
+    parts, found = len(pooled.bags), pooled
+    for factor, codes in enumerate(cells.codes.T):
+        piece, example = rank([cells.part[cells.is_new], codes[cells.is_new]], int(cells.is_new.sum()))
+        part, code = cells.part[cells.is_new][example], codes[cells.is_new][example]
+        if not parts < len(part) <= MOST_LEVELS * parts:
+            continue
+        finer = replace(cells, part=np.append(cells.part[~cells.is_new], piece))
+        own = _Feature(finer, 0, len(part)).drift(_timeline(old, new, finer, len(part)))
+        best = np.lexsort((own.p_value, part))[np.searchsorted(part, np.arange(parts)).clip(0, len(part) - 1)]
+        p_value = own.p_value[best] * np.bincount(part, own.bags > 0, parts) * cells.codes.shape[1]
+        gap = np.abs(own.shift - own.shift[best][part]) / np.hypot(own.error, own.error[best][part])
+        stands_out = (np.bincount(part, gap > APART, parts) > 0) | (pooled.p_value >= SIGNIFICANT)
+        is_first = (found.factor < 0) | (p_value < found.p_value)
+        chosen = (part[best] == np.arange(parts)) & (p_value < LEVEL_SIGNIFICANT) & stands_out & is_first
+        level = Drift(*(values[best] for values in own))
+        level = level._replace(p_value=p_value, factor=np.full(parts, factor), code=code[best])
+        found = Drift(*(np.where(chosen, *pair) for pair in zip(level, found)))
+    return found
 
 
 def _stacked(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Cells:
@@ -105,6 +141,7 @@ def _stacked(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Ce
     return Cells(
         statistics=Pooled(*map(np.concatenate, zip(*both))),
         is_new=is_new,
+        codes=codes,
         group=group,
         unmatched=np.delete(codes, matched, axis=1),
         bag=place[bag],
@@ -146,12 +183,14 @@ class _Feature:
         cells, nothing = self.cells, np.full(self.parts, np.nan)
         one_per_bag = np.unique(cells.bag[self.new], return_index=True)[1]
         bags = np.bincount(cells.part[self.new][one_per_bag], minlength=self.parts)
+        every_level = np.full(self.parts, -1)
         if not bags.any():
-            return Drift(bags, nothing, nothing, nothing, nothing, nothing)
+            return Drift(bags, nothing, nothing, nothing, nothing, nothing, nothing, every_level, every_level)
         noise = np.nan_to_num(self.within) / self.scale**2 / self.rows
         level = self._contrast(self.used, self.gap, self.scale, noise)
+        level = self._with_shared_noise(level, timeline, self.used, self.mean - self.gap, self.scale, 1)
         level_p = _p_value(level, level.difference, level.new_variance)
-        ratio, spread_p = self._spread_within_cells()
+        ratio, spread_p = self._spread_within_cells(timeline)
         ratio = np.where(np.isnan(ratio), self._spread_of_all_rows(level.difference), ratio)
         tests = 2 - np.isnan(spread_p)
         p_value = -np.expm1(tests * np.log1p(-np.fmin(level_p, spread_p)))  # Šidák's, for the smaller of two
@@ -159,9 +198,11 @@ class _Feature:
         if timeline is not None and (changed := p_value < SIGNIFICANT).any():
             is_level = (level_p < SIGNIFICANT) | ~(spread_p < level_p)
             since, shift_since = self._onsets(timeline, level, changed, is_level)
-        return Drift(bags, level.difference, np.sqrt(ratio), p_value, since, shift_since)
+        error = np.sqrt(level.new_variance + level.old_variance)
+        figures = level.difference, np.sqrt(ratio), p_value, since, shift_since, error
+        return Drift(bags, *figures, every_level, every_level)
 
-    def _spread_within_cells(self) -> tuple[Array, Array]:
+    def _spread_within_cells(self, timeline: Timeline | None) -> tuple[Array, Array]:
         """Each part's ratio of variances, and its p-value."""
         if not (used := _comparable(self.cells, self.used & (self.rows > 1) & (self.within > 0)))[
             self.new
@@ -170,12 +211,35 @@ class _Feature:
         relative = self.squares / (self.rows - 1) / self.within
         noise = 2 / (self.rows - 1) * relative[used & self.old].mean() ** 2  # as for normal rows
         spread = self._contrast(used, relative, np.ones(len(used)), noise)
+        about_mean = np.sqrt(self.within * (1 - 1 / self.rows))  # a row's sd about its own cell's mean
+        spread = self._with_shared_noise(spread, timeline, used, self.mean, about_mean, 2)
         before = np.bincount(self.cells.part[used & self.new], spread.weight * spread.expected, self.parts)
         # The ratio's cube root is nearly normal (Wilson and Hilferty, 1931).
         root = np.cbrt(ratio := np.maximum(1 + spread.difference / before, 0))
         variance = spread.new_variance / np.where(spread.is_robust & (root * before > 0), root**4, 1)
         p_value = _p_value(spread, np.where(before > 0, 3 * (root - 1) * before, spread.difference), variance)
         return np.where(before > 0, ratio, np.nan), p_value
+
+    def _with_shared_noise(
+        self, found: Contrast, timeline: Timeline | None, used: Array, centre: Array, scale: Array, power: int
+    ) -> Contrast:
+        """`found` is of the mean of this power of the rows' standard scores, in the `used` cells."""
+        if timeline is None or (old := timeline.training) is None or timeline.periods is None:
+            return found
+        weight, new = np.zeros(len(used)), timeline.series
+        weight[used & self.new] = found.weight / self.rows[used & self.new]
+        x = old.x[:, self.at]
+        shared, freedom = timeline.periods.variance(
+            ((x - centre[old.cell]) / scale[old.cell]) ** power,
+            old.weight * (used[old.cell] & ~np.isnan(x)),
+            new.weight * weight[timeline.cell] * ~np.isnan(new.x[:, self.at]),
+        )
+        shared *= 1 - 1 / found.clusters  # a lone unit's own variance already holds it
+        own = found.new_variance + found.old_variance
+        both = (own + shared) ** 2 / (own**2 / found.freedom + shared**2 / freedom)
+        return replace(
+            found, old_variance=found.old_variance + shared, freedom=np.where(shared > 0, both, found.freedom)
+        )
 
     def _spread_of_all_rows(self, shift: Array) -> Array:
         """For cells of one row. It is not tested."""
@@ -272,10 +336,14 @@ def _p_value(found: Contrast, difference: Array, new_variance: Array) -> Array:
     return 2 * stdtr(np.nan_to_num(found.freedom, nan=1), -t)
 
 
-def _timeline(new: Data, cells: Cells, parts: int) -> Timeline | None:
+def _timeline(old: Data, new: Data, cells: Cells, parts: int) -> Timeline | None:
     if (series := new.series) is None:
         return None
     cell = series.cell + np.argmax(cells.is_new)
     time, part = series.end[new.bag[series.cell]] + series.time, cells.part[cell]
     edges = np.append(0, np.cumsum(np.bincount(part, minlength=parts)))
-    return Timeline(series, cell, time, np.lexsort((-time, part)), edges)
+    training, periods = old.series, None
+    if training is not None and training.x.shape[1]:
+        earlier = training.end[old.bag[training.cell]] + training.time
+        periods = Periods.of(earlier, cells.unit[training.cell], time, part, parts)
+    return Timeline(series, cell, time, np.lexsort((-time, part)), edges, training, periods)
