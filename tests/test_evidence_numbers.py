@@ -148,3 +148,18 @@ def test_a_new_level_widens_the_interval(con):
     fit(con, lines(0, ["L1", "L2"]), target="rate", factors=["mode", "line"])
     known, new = (predicted(con, lines(1, [name])) for name in ("L1", "L3"))
     assert (new["high"] - new["low"]).median() > 2 * (known["high"] - known["low"]).median()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_effect_on_a_mostly_zero_target_is_that_of_moving_the_feature(con, seed):
+    table, level = units(1500, seed, rows=8), np.random.default_rng(seed).normal(size=1500)
+    table = table.assign(temp=table["temp"] / 3 + level[table["unit"]])
+    table["scrap"] = 100 * np.maximum(level - 1.7, 0)[table["unit"]]
+    fit(con, table, target="scrap")
+    top = fpduck.effects(con, "m").df().iloc[0]
+    centred = table["temp"] - table.groupby("unit")["temp"].transform("mean")
+    low, high = (
+        fpduck.predict(con, "m", table.assign(temp=centred + top[end])).df()["prediction"].mean()
+        for end in ("low", "high")
+    )
+    assert top["feature"] == "temp" and top["effect"] == pytest.approx(high - low, rel=0.4) and high > low

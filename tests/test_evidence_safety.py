@@ -180,3 +180,18 @@ def test_a_heavy_upper_tail_does_not_excuse_a_change_of_units_downwards(con):
     fit(con, units(600, share=0.02, hotter=25).assign(mode="one", temp=lambda rows: rows["temp"] + 100))
     new = units(50, 1, 0).assign(mode="one", temp=lambda rows: (rows["temp"] + 100) / 3)
     assert risk(con, new)["prediction"].isna().all()
+
+
+def test_one_stuck_tag_is_unusual_and_named(con):
+    def long_form(table):
+        return table.melt(["unit", "failing"], ROLES["features"], "tag")
+
+    fit(con, long_form(units(200, share=0)), label=None, factors=["tag"], features=["value"])
+    new = units(100, 1, 0)
+    found = fpduck.anomalies(con, "m", long_form(new.assign(vib=new["vib"].mask(new["unit"] < 10, 0.1)))).df()
+    stuck, rest = found.query("unit < 10"), found.query("unit >= 10")
+    assert stuck[["levels", "summary"]].drop_duplicates().values.tolist() == [["tag=vib", "sd"]]
+    assert stuck["p_value"].max() < 0.01 and stuck["score"].min() > rest["score"].max()
+
+    fit(con, long_form(units(200, 0, 0.5, 1.5)), factors=["tag"], features=["value"])
+    assert set(risk(con, long_form(new.assign(vib=0.1)))["status"]) == {"unusual"}

@@ -155,3 +155,32 @@ def test_a_silent_or_timeless_bag_is_incomplete_and_its_interval_is_wide(con):
         assert set(found["status"]) == {"missing_features"}
         assert found["rate"].between(found["low"], found["high"]).mean() > 0.85
     assert set(fpduck.anomalies(con, "m", new.query("day < 10")).df()["summary"]) == {"wait"}
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_sensor_that_died_midway_is_missing_and_no_reason_to_be_sure(con, is_long):
+    def rows(seed, dies=99):
+        table = trending(seed)
+        table["temp"] = table["temp"].mask(table["day"] >= dies)
+        keys = ["unit", "failing", "mode", "day"]
+        return table.melt(keys, ROLES["features"], "tag").dropna() if is_long else table
+
+    fit(con, rows(0), time="day", **({"factors": ["tag"], "features": ["value"]} if is_long else {}))
+    assert (risk(con, rows(1))["status"] == "ok").mean() > 0.97
+    assert (risk(con, rows(1, dies=23))["status"] == "ok").mean() > 0.9
+    found = risk(con, rows(1, dies=8))
+    assert set(found["status"]) == {"missing_features"}
+    assert (found["probability"][found["prediction"] != found["failing"]] > 0.95).mean() < 0.05
+    strange = fpduck.anomalies(con, "m", rows(1, dies=8)).df()
+    assert set(strange["summary"]) == {"wait"} and set(strange["value"]) == {16}
+    assert set(strange["levels" if is_long else "feature"]) == {"tag=temp" if is_long else "temp"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flat_curve_is_explained_by_its_level(con, seed):
+    table, level = units(800, seed), np.random.default_rng(seed).normal(size=(2, 800))
+    temp, vib = level[:, table["unit"]]
+    table = table.assign(temp=table["temp"] / 2 + temp, vib=table["vib"] / 2 + vib)
+    fit(con, table := table.assign(failing=(temp > 0.7) & (vib < -0.7)), time="day")
+    found = fpduck.explain(con, "m", table.query("failing"), positive=True, per="feature", top=1).df()
+    assert found.dropna(subset="feature")["reason"].isin(["high", "low"]).mean() > 0.9

@@ -147,7 +147,7 @@ def fingerprints(con: Connection, model: str, *, version: int | None = None) -> 
         "summary: What about it, such as mean, sd, max or slope. It is taken like for like.",
         "levels: The level that the summary is limited to, if one.",
         "importance: The standard deviation, over bags, of the change that this summary makes.",
-        "low: Its 10th percentile, in your units; a lower one if most bags have one value.",
+        "low: Its 10th percentile, in your units; a lower one if it acts only further out.",
         "high: Its 90th percentile, or a higher one.",
         "effect: The mean change in the probability or prediction, as it goes from low to high.",
     ],

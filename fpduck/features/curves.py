@@ -134,6 +134,10 @@ class Convolutions:
         _convolve(frozen(curves, np.int32), *tables, found)
         return found
 
+    def reads(self, d: int) -> Array:
+        """(kernels, d) 1 for the features that each sums."""
+        return (self.feature[:, :, None] == np.arange(d)).sum(axis=1)
+
     def is_valid(self, d: int, length: int) -> bool:
         """The compiled loop checks no bounds, and a model can come from a file."""
         dilation, padded = self.kernel[:, 3], self.kernel[:, 4]

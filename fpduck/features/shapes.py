@@ -48,6 +48,7 @@ class Intervals:
     depth: int
     binner: QuantileBinner
     per_feature: int  # columns, before binning
+    level_share: Array  # (columns,) see `_level_shares`
 
     @staticmethod
     def fit(curves: Array) -> tuple["Intervals", Binned]:
@@ -55,7 +56,8 @@ class Intervals:
         found = interval_statistics(curves, depth)
         x = found.reshape(-1, curves.shape[2])
         binner = QuantileBinner.fit(x)
-        return Intervals(depth, binner, found.shape[1]), binner.of(x)
+        binned, level = binner.of(x), curves.mean(axis=1)[binner.column // found.shape[1]]
+        return Intervals(depth, binner, found.shape[1], _level_shares(binned.step, level)), binned
 
     def of(self, curves: Array) -> Binned:
         return self.binner.of(interval_statistics(curves, self.depth).reshape(-1, curves.shape[2]))
@@ -72,13 +74,16 @@ class Patterns:
     convolutions: Convolutions
     mean: Array
     sd: Array
+    level_share: Array
 
     @staticmethod
     def fit(curves: Array, bags: int) -> tuple["Patterns", Array]:
         """From the curves of some of the training `bags`."""
         convolutions = Convolutions.fit(curves, *(FOR_FEW_BAGS if bags <= FEW_BAGS else FOR_MANY_BAGS))
         x = convolutions.of(curves)
-        found = Patterns(convolutions, x.mean(axis=0), x.std(axis=0) + np.float32(STEADYING))
+        level = convolutions.reads(len(curves)) @ curves.mean(axis=1)
+        shares = _level_shares(x.T, np.repeat(level.astype(np.float32), x.shape[1] // len(level), axis=0))
+        found = Patterns(convolutions, x.mean(axis=0), x.std(axis=0) + np.float32(STEADYING), shares)
         return found, found._standardised(x)
 
     def of(self, curves: Array) -> Array:
@@ -87,7 +92,7 @@ class Patterns:
 
     def by_feature(self, support: Array, d: int) -> Array:
         """(bags, d) from (bags, columns). A kernel's features share alike."""
-        reads = (self.convolutions.feature[:, :, None] == np.arange(d)).sum(axis=1)
+        reads = self.convolutions.reads(d)
         return support.reshape(len(support), len(reads), -1).sum(axis=2) @ (
             reads / reads.sum(axis=1)[:, None]
         )
@@ -96,3 +101,12 @@ class Patterns:
         x -= self.mean
         x /= self.sd
         return x
+
+
+def _level_shares(x: Array, level: Array) -> Array:
+    """Of (columns, bags) each: the share of a column's variance that follows its curve's mean."""
+    x, level = (a.astype(np.float32) - a.mean(axis=1, keepdims=True, dtype=np.float32) for a in (x, level))
+    both, of_x, of_level = (
+        np.einsum("pb,pb->p", *pair).astype(float) for pair in ((x, level), (x, x), (level, level))
+    )
+    return (both**2 / (of_x * of_level + 1e-12)).round(3)

@@ -7,6 +7,7 @@ import numpy as np
 from fpduck.core.arrays import Array
 
 KNOTS = (0.005, 0.1, 0.5, 0.9, 0.995)  # the quantiles between which a column's effect is a straight line
+TAIL_KNOTS = (0.04, 0.96)  # also, once it is chosen: a steep tail would else bend the line before it
 MOST_CHOSEN = 25  # more than anyone reads
 WORTHWHILE = 0.006  # of the output's variance: a column that explains less is not chosen
 ALIKE = 0.7  # the correlation from which two columns of a family tell one story
@@ -15,7 +16,7 @@ CURVE_COST = 4.0  # a bend must explain this many times what luck would
 
 class Effect(NamedTuple):
     column: int
-    low: float  # the 10th and 90th percentiles; further out for a column that is mostly one value
+    low: float  # the 10th and 90th percentiles; further out for a column that acts only there
     high: float
     change: float  # of the mean output, as the column goes from low to high
     importance: float  # the standard deviation of the mean output, as the column takes all its values
@@ -32,10 +33,7 @@ def additive_effects(
     With `logistic`, the output is a probability, and the effects add up in its log-odds.
     """
     known = ~np.isnan(x)
-    knots = [
-        np.unique(np.quantile(row[own], KNOTS, method="nearest")) if own.any() else np.zeros(1)
-        for row, own in zip(x, known)
-    ]
+    knots = [_knots(row, KNOTS) for row in x]
     bases = [_ramps(row, own) for row, own in zip(x, knots)]
     # A few extreme outputs would be matched by any column's last bend.
     tame = output if logistic else output.clip(*np.quantile(output, [0.02, 0.98]))
@@ -43,20 +41,30 @@ def additive_effects(
     chosen += [
         at for at in np.flatnonzero(listed).tolist() if family[at] not in family[chosen] and bases[at].size
     ]
+    for at in chosen:
+        knots[at] = _knots(x[at], KNOTS + TAIL_KNOTS)
+        bases[at] = _ramps(x[at], knots[at])
     design = np.vstack([np.ones((1, len(output))), *(bases[at] for at in chosen)])
     slope = _regress(design, output, logistic)
     total, start, found = slope @ design, 1, []
     for at in chosen:
         own, start = slope[start : start + len(bases[at])], start + len(bases[at])
         values = np.sort(x[at, known[at]])
-        low, high = next(
-            ends for ends in np.quantile(values, [[0.1, 0.9], [0.01, 0.99], [0, 1]]) if ends[0] < ends[1]
-        )
-        grid = np.append([low, high], np.quantile(values, np.arange(0.005, 1, 0.01)))
+        ends = np.quantile(values, [[0.1, 0.9], [0.01, 0.99], [0, 1]])
+        grid = np.append(ends, np.quantile(values, np.arange(0.005, 1, 0.01)))
         moved = (total - own @ bases[at])[:: len(total) // 500 + 1] + (own @ _ramps(grid, knots[at]))[:, None]
         mean = (_sigmoid(moved) if logistic else moved).mean(axis=1)
-        found.append(Effect(int(at), low, high, mean[1] - mean[0], mean[2:].std()))
+        change, importance = mean[1:6:2] - mean[:6:2], mean[6:].std()
+        # Where the middle of a column does next to nothing, its tails tell the story.
+        in_tails = abs(change[0]) < importance and abs(change[1]) > 3 * importance
+        span = max(int(np.argmax(ends[:, 0] < ends[:, 1])), int(in_tails))
+        found.append(Effect(int(at), ends[span, 0], ends[span, 1], change[span], importance))
     return found
+
+
+def _knots(values: Array, shares: tuple[float, ...]) -> Array:
+    known = values[~np.isnan(values)]
+    return np.unique(np.quantile(known, shares, method="nearest")) if len(known) else np.zeros(1)
 
 
 def _ramps(values: Array, knots: Array) -> Array:

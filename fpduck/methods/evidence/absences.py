@@ -1,6 +1,6 @@
-"""Rows that every training bag had and a new one lacks: those of some level, or any recent ones.
+"""Levels that every training bag had and a new one lacks.
 
-No NULL shows them, as when a tag stops arriving in a (unit, tag, value) table, or a machine falls silent.
+No NULL shows them, as when a tag stops arriving in a (unit, tag, value) table.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,9 @@ from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
 from fpduck.features.hierarchy import FactorHierarchy
 from fpduck.features.scaling import StandardCells
-from fpduck.features.sequences import Sequences
 
 FEWEST_BAGS = 20  # fewer may all have a level by chance
 CHANCE = 1e-4  # a bag so small that it would lack the level more often than this is not missing it
-SILENT_SPAN = 0.25  # of a usual bag's span: a shorter wait is no silence, however punctual training was
 
 
 @dataclass(frozen=True)
@@ -24,12 +22,9 @@ class Absences:
     step: Array  # (e,) their factors' steps in the hierarchy
     share: Array  # (e,) of the rows
     relevance: Array  # (e,) how much each tells of the outcome
-    longest_wait: float  # since the last row; infinite where bags have no `as_of`
 
     @staticmethod
-    def fit(
-        hierarchy: FactorHierarchy, data: Data, level: Array, relevance: Array, sequences: Sequences | None
-    ) -> "Absences":
+    def fit(hierarchy: FactorHierarchy, data: Data, level: Array, relevance: Array) -> "Absences":
         """`level` is (f, c) for all the cells, and `relevance` (levels,)."""
         sizes, found = data.cell_sizes(), []
         for step, codes in enumerate(level if data.bags >= FEWEST_BAGS else ()):
@@ -38,12 +33,8 @@ class Absences:
                 if not own.all() and np.count_nonzero(np.diff(data.bag[own])) + 1 == data.bags:
                     found.append((common, step, sizes @ own / sizes.sum()))
         levels, steps, share = np.array(found).reshape(-1, 3).T
-        wait = np.inf
-        if sequences and np.isfinite(sequences.wait).all():
-            wait = max(1.5 * sequences.wait.max(), SILENT_SPAN * float(np.median(sequences.series.span)))
-        return Absences(
-            levels.astype(np.int64), steps.astype(np.int64), share, relevance[levels.astype(np.int64)], wait
-        )
+        levels = levels.astype(np.int64)
+        return Absences(levels, steps.astype(np.int64), share, relevance[levels])
 
     def of_levels(self, cells: StandardCells, rows: Array) -> Array:
         """(bags, e) bool. A factor that has a new level in a bag is not held against it."""
@@ -59,7 +50,3 @@ class Absences:
             relevance = (self.relevance + 1e-9) * (self.step == step)
             lost = np.maximum(lost, 1 - (relevance * ~absent).max(axis=1) / relevance.max())
         return lost
-
-    def is_silent(self, sequences: Sequences) -> Array:
-        """(bags,) bool: its last row is long past, or none has a time."""
-        return ~(sequences.wait <= self.longest_wait) & np.isfinite(self.longest_wait)

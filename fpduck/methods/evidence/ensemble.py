@@ -192,7 +192,10 @@ class BagEnsemble:
             term = TERMS[name]
             support = weight * learner.support(inputs.of(term), contrast)
             if shapes := {"intervals": encoder.intervals, "patterns": encoder.patterns}.get(term.reads):
-                of_shapes += shapes.by_feature(support, d)
+                of_shapes += shapes.by_feature(support * (1 - shapes.level_share), d)
+                of_columns[:, :d] += shapes.by_feature(
+                    support * shapes.level_share, d
+                )  # the means come first
             else:
                 of_columns[:, encoder.binner.column[encoder.chosen(term)]] += support
         return of_columns, of_shapes

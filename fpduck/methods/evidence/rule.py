@@ -24,6 +24,8 @@ from fpduck.methods.evidence.gaps import GapCounts
 from fpduck.methods.evidence.novelty import Novelty
 from fpduck.methods.evidence.outliers import OutlierDetector
 from fpduck.methods.evidence.residuals import CellModel, Residuals
+from fpduck.methods.evidence.silences import Silences, lags
+from fpduck.methods.evidence.stuck import StuckLimits
 
 T = TypeVar("T")
 BLOCK_BUDGET = 2_000_000  # numbers at a time, so that memory does not grow with the bags
@@ -49,6 +51,8 @@ class Rule:
     novelty: Novelty
     gaps: GapCounts
     absences: Absences
+    silences: Silences
+    stuck: StuckLimits
     classes: Array  # the codes of those that had bags
     target: TargetScale | None
     intervals: ConformalIntervals | None
@@ -119,8 +123,8 @@ class Block:
         if (odd := self.cut | self.rule.novelty.odd_size(self.rows)).any():
             at = np.flatnonzero([column.summary in SIZES for column in columns])
             values[np.ix_(at, odd)] = encoder.typical[at, None]
-        if self.gaps.any():
-            lacks = np.vstack([self.lacking.T > 0, np.zeros(len(odd), bool)])
+        if self.unmeasured.any():
+            lacks = np.vstack([self.unmeasured.T > 0, np.zeros(len(odd), bool)])
             paired = [column.other if column.summary == "correlation" else -1 for column in columns]
             raw = np.array([not column.adjusted for column in columns])[:, None]
             distorted = (lacks[[column.feature for column in columns]] | lacks[paired]) & (
@@ -134,15 +138,38 @@ class Block:
         return self.rule.absences.of_levels(self.bags.raw, self.rows)
 
     @cached_property
-    def is_silent(self) -> Array:
+    def lags(self) -> Array:
+        assert self.sequences is not None
+        return lags(self.sequences, self.rule.absences)
+
+    @cached_property
+    def stale(self) -> Array:
+        """bool, as `lags`. It counts only where order does."""
+        limit = self.rule.silences.longest_lag
         if not self.rule.uses_time or self.sequences is None:
-            return np.zeros(len(self.rows), bool)
-        return self.rule.absences.is_silent(self.sequences)
+            return np.zeros((len(self.rows), len(limit)), bool)
+        return self.lags > limit
+
+    @cached_property
+    def unmeasured(self) -> Array:
+        """(bags, d) as `lacking`, but a feature that has gone stale is wholly lost."""
+        return np.maximum(self.lacking, self.stale[:, : self.gaps.shape[1]])
+
+    @cached_property
+    def lost_levels(self) -> Array:
+        return self.absent_levels | self.stale[:, self.gaps.shape[1] :]
+
+    @cached_property
+    def lacks_rows(self) -> Array:
+        """(bags,) bool: those of some level, or any recent ones."""
+        if not self.rule.uses_time or self.sequences is None:
+            return self.lost_levels.any(axis=1)
+        return self.lost_levels.any(axis=1) | self.rule.silences.of_bags(self.sequences)
 
     @cached_property
     def lost(self) -> Array:
         """(bags,) the share of what the readings tell that is missing."""
-        return np.maximum(self._share_told_by(self.lacking), self.rule.absences.lost(self.absent_levels))
+        return np.maximum(self._share_told_by(self.unmeasured), self.rule.absences.lost(self.lost_levels))
 
     def _share_told_by(self, features: Array) -> Array:
         ensemble = self.rule.ensemble
@@ -151,9 +178,9 @@ class Block:
     @cached_property
     def trust(self) -> Array:
         """(bags, 1) in the ensemble, which cannot allow for few rows or for gaps as the cells' terms do."""
-        told = self._share_told_by(np.minimum(self.lacking / SOME_ROWS, 1))
+        told = self._share_told_by(np.minimum(self.unmeasured / SOME_ROWS, 1))
         trust = self.rule.novelty.trust(self.rows) * np.square(1 - np.maximum(told, self.lost))
-        return (trust * np.where(self.absent_levels.any(axis=1) | self.is_silent, INCOMPLETE, 1))[:, None]
+        return (trust * np.where(self.lacks_rows, INCOMPLETE, 1))[:, None]
 
     @cached_property
     def cell_weights(self) -> Array:

@@ -96,11 +96,11 @@ class EvidenceScorer:
         rule, found = self.rule, Departures.of(block.residuals)
         trends = watched_trends(block.sequences) if rule.uses_time and block.sequences else None
         strangeness = rule.outliers.score(rule.outliers.signs(found.bags, None, trends), self._status_signs)
-        withheld, incomplete = (
-            rule.outliers.withheld(block.residuals, found),
-            block.absent_levels.any(axis=1) | block.is_silent,
-        )
-        return block.scores, _expected_error(block), strangeness > self._unusual_above, withheld, incomplete
+        unusual = strangeness > self._unusual_above
+        unusual[block.bags.raw.bag[rule.stuck.cells(block.bags.raw)[0]]] = True
+        withheld = rule.outliers.withheld(block.residuals, found)
+        incomplete = block.lacks_rows | block.stale.any(axis=1)
+        return block.scores, _expected_error(block), unusual, withheld, incomplete
 
 
 def _expected_error(block: Block) -> Array:

@@ -34,6 +34,8 @@ from fpduck.methods.evidence.outliers import SIGNS, ClassOffsets, OutlierDetecto
 from fpduck.methods.evidence.regimes import Regimes
 from fpduck.methods.evidence.residuals import CELL_TERMS, CellModel
 from fpduck.methods.evidence.rule import Rule
+from fpduck.methods.evidence.silences import Silences
+from fpduck.methods.evidence.stuck import StuckLimits
 from fpduck.methods.evidence.units import column_names, column_scale
 from fpduck.methods.protocol import Tables
 
@@ -88,8 +90,9 @@ LAYOUT: dict[type, dict[str, str]] = {
         "step": "rule.expected_steps *",
         "share": "rule.expected_shares *",
         "relevance": "rule.expected_relevance *",
-        "longest_wait": "rule.longest_wait",
     },
+    Silences: {"longest_wait": "rule.longest_wait", "longest_lag": "rule.longest_lags *"},
+    StuckLimits: {"sd": "stuck.below_sd d"},
     GapCounts: {"in_a_cell": "features.bags_with_gaps", "throughout": "features.bags_without"},
     OutlierDetector: {
         "top": "features.top_departure",
@@ -141,13 +144,21 @@ LAYOUT: dict[type, dict[str, str]] = {
         "missing": "{}.missing_rank",
     },
     Grid: {"length": "rule.grid_length", "lookback": "rule.grid_lookback", "row_sd": "features.row_sd"},
-    Intervals: {"depth": "rule.interval_depth", "per_feature": "rule.intervals_per_feature"},
+    Intervals: {
+        "depth": "rule.interval_depth",
+        "per_feature": "rule.intervals_per_feature",
+        "level_share": "rule.interval_level_shares *",
+    },
     Convolutions: {
         "kernel": "kernels.kernel 6",
         "feature": f"kernels.features {MIXED}",
         "threshold": "kernels.thresholds *",
     },
-    Patterns: {"mean": "rule.pattern_means *", "sd": "rule.pattern_sds *"},
+    Patterns: {
+        "mean": "rule.pattern_means *",
+        "sd": "rule.pattern_sds *",
+        "level_share": "rule.pattern_level_shares *",
+    },
     Trees: {"root": "rule.{}_roots *", "split": "{}.split 3", "value": "{}.value w"},
     Projection: {"loading": "blends.loading *"},
     Linear: {"slope": "{}.slope w", "constant": "rule.{}_constant w"},
@@ -168,6 +179,8 @@ def to_tables(rule: Rule, words: Vocabulary) -> dict[str, pa.Table]:
         rule.novelty,
         rule.gaps,
         rule.absences,
+        rule.silences,
+        rule.stuck,
     ]
     parts += [cells.regimes, cells.prints, cells.mix, outliers, outliers.offsets, rule.target, rule.intervals]
     named: dict[str, Any] = {
@@ -271,6 +284,8 @@ class _Reader:
             novelty=part(Novelty),
             gaps=part(GapCounts),
             absences=part(Absences),
+            silences=part(Silences),
+            stuck=part(StuckLimits),
             target=part(TargetScale) if self.numeric else None,
             intervals=intervals,
         )

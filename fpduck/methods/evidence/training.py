@@ -20,6 +20,8 @@ from fpduck.methods.evidence.residuals import CELL_TERMS
 from fpduck.methods.evidence.rule import Rule, difficulty_signs
 from fpduck.methods.evidence.sample import Sample
 from fpduck.methods.evidence.scorer import standing
+from fpduck.methods.evidence.silences import Silences
+from fpduck.methods.evidence.stuck import StuckLimits
 from fpduck.methods.evidence.weighing import CELLS, Weighing
 
 NOT_TRIED = -2
@@ -66,6 +68,7 @@ def train(data: Data, options: Options) -> Trained:
     # For 'balanced', from the base rates of the bags to equal ones.
     balance = -baseline * (options["class_weight"] == "balanced" and sample.target is None)
     ensemble, (model, novelty) = learners.final(stack.weight[len(CELL_TERMS) :]), cells.final()
+    absences = Absences.fit(cells.hierarchy, data, cells.level, learners.level_relevance())
     rule = Rule(
         hierarchy=cells.hierarchy,
         scaler=cells.scaler,
@@ -79,7 +82,9 @@ def train(data: Data, options: Options) -> Trained:
         outliers=held_out.outliers,
         novelty=novelty,
         gaps=GapCounts.fit(data),
-        absences=Absences.fit(cells.hierarchy, data, cells.level, learners.level_relevance(), sequences),
+        absences=absences,
+        silences=Silences.fit(sequences, absences, len(data.vocabulary.features)),
+        stuck=StuckLimits.fit(cells.drawn.raw, cells.hierarchy.levels),
         classes=sample.classes,
         target=sample.target,
         intervals=_intervals(scores, forward or None, learners, weighing) if sample.target else None,

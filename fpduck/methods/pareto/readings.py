@@ -81,7 +81,8 @@ class Scaling:
 
     def inputs(self, values: Array, exists: Array) -> Array:
         """(b, length, channels): the scaled values, which are missing, and whether the step exists."""
-        scaled = (np.arcsinh((values - self.centre) / self.step) - self.mean) / self.sd
+        with np.errstate(over="ignore"):  # a wild value is clipped below
+            scaled = (np.arcsinh((values - self.centre) / self.step) - self.mean) / self.sd
         missing = np.isnan(values[..., self.gappy > 0]) & exists[..., None]
         return np.dstack([np.nan_to_num(scaled).clip(-CLIP, CLIP), missing, exists]).astype(np.float32)
 
