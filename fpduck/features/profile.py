@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from fpduck.core.arrays import Array, frozen
+from fpduck.core.caching import cached_property
 from fpduck.features.adjusting import Adjusted
 from fpduck.features.hierarchy import FactorHierarchy
 from fpduck.features.pooled import POOLED, Pooled, pool

@@ -1,13 +1,13 @@
 """Some bags' ordered rows in standard units, less what their conditions do to them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fpduck.cells.data import Data, Series
 from fpduck.cells.trends import Trends, trends_of
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.features.adjusting import Adjusted
 from fpduck.features.capping import Caps
 

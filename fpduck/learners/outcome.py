@@ -1,11 +1,11 @@
 """What is to be predicted: a class or a number. Learners see either as a matrix of responses."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 
 
 @dataclass(frozen=True)

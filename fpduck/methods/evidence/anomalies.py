@@ -117,7 +117,7 @@ def _stale_reading(block: Block) -> tuple[Array, Departing]:
         own = (at[raw.bag] == which) & (raw.level[absences.step[which - d]] == absences.level[which - d])
         cell[raw.bag[own]] = raw.place[own]
     wait = block.lags[np.arange(len(at)), at] + block.sequences.wait
-    return stale.any(axis=1), Departing(cell, np.where(at < d, at, -1), WAIT, wait, np.nan)
+    return np.asarray(stale.any(axis=1)), Departing(cell, np.where(at < d, at, -1), WAIT, wait, np.nan)
 
 
 def _of_cells(block: Block, cell: Array, feature: Array, by_spread: Array) -> Departing:

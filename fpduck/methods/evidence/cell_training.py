@@ -1,12 +1,12 @@
 """Fitting the cells' terms: on all the bags, and without each fold."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.core.codes import scramble
 from fpduck.core.errors import LimitError
 from fpduck.core.threads import parallel_map

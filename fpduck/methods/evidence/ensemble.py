@@ -7,12 +7,12 @@ to many a little. Plain trees see only the basic columns, so they alone have bag
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.features.profile import SIZES, Column, Profile
 from fpduck.features.sequences import Sequences
 from fpduck.features.shapes import Grid, Intervals, Patterns

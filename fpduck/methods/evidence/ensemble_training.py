@@ -1,11 +1,11 @@
 """Choosing the ensemble: terms are tried from the cheapest up, and stay only if they earn their place."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.features.adjusting import Adjusted
 from fpduck.features.hierarchy import FactorHierarchy
 from fpduck.features.profile import Column, Profile
@@ -25,7 +25,7 @@ BOOSTING_BAGS = 100  # with fewer it does not beat the other trees
 SHAPE_TERMS = [name for name, term in TERMS.items() if term.reads in ("intervals", "patterns")]
 FAR_BEHIND = 1.2  # times the loss
 PILOT_BAGS = 500  # shapes are costly, so with many bags they are first tried on these
-PILOT_GAIN = 2.0  # log-likelihood, which a useless term gains there once in fifty
+PILOT_GAIN = 2.0  # log-likelihood, which a useless term seldom gains there
 SIZE_SKILL = 0.15  # what a bag's size alone must tell, to be suspected
 AS_WELL = 0.8  # of the model's skill: size that tells this much is taken for a leak
 SIZE_FREE = (
@@ -144,23 +144,25 @@ class EnsembleTraining:
             self._try("trend_likeness")
 
     def _try_shapes(self) -> None:
-        assert self.inputs is not None and self.sequences is not None
+        inputs, bags = self.inputs, len(self.sample.outcome)
+        assert inputs is not None and self.sequences is not None
         if self.size_leaks or not (grid := Grid.choose(self.sequences)):
             return
-        inputs, many = self.inputs, len(self.sample.outcome) > 1.5 * PILOT_BAGS
-        inputs.encoder = replace(inputs.encoder, grid=grid)
-        at, sample = self.sample.pilot(PILOT_BAGS) if many else (slice(None), self.sample)
+        inputs.encoder, many = replace(inputs.encoder, grid=grid), bags > 1.5 * PILOT_BAGS
+        at, sample = self.sample.pilot(PILOT_BAGS if many else bags)
         pilot = Inputs(inputs.encoder, inputs.values[:, at], None) if many else inputs
-        curves = np.ascontiguousarray(inputs.curves[:, :, at])
+        curves = inputs.curves.take(at, axis=2)
         intervals, pilot.intervals = Intervals.fit(curves)
-        patterns, pilot.patterns = Patterns.fit(curves, len(self.sample.outcome))
+        patterns, pilot.patterns = Patterns.fit(curves, bags)
         pilot.encoder = inputs.encoder = replace(inputs.encoder, intervals=intervals, patterns=patterns)
         on_pilot = Trials(pilot, sample, lambda *_: True)
+
+        def is_promising(name: str) -> bool:
+            found = on_pilot.of(TERMS[name])
+            return found is not None and self.weighing.is_promising(at, found.held_out, PILOT_GAIN)
+
         for name in SHAPE_TERMS:
-            if not many or (
-                (found := on_pilot.of(TERMS[name]))
-                and self.weighing.is_promising(at, found.held_out, PILOT_GAIN)
-            ):
+            if not many or is_promising(name):
                 self._try(name)
 
     def _forget_time(self) -> None:

@@ -4,11 +4,12 @@ Classes are compared on cells whitened by their regime, and every estimate is sh
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from fpduck.core.arrays import Array, frozen
+from fpduck.core.caching import cached_property
 from fpduck.features.conditions import FLOOR
 from fpduck.methods.evidence.kernels import Batch, gather, impute, weigh
 from fpduck.methods.evidence.regimes import Regimes

@@ -5,12 +5,12 @@ bags, and a bag's score follows its highest two.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.features.capping import nearly_highest
 from fpduck.features.conditions import FLOOR
 from fpduck.methods.evidence.departures import WATCHED_TRENDS, BagDepartures, Departures

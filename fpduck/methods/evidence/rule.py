@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.core.threads import parallel_map, single_threaded_blas
 from fpduck.features.adjusting import Adjuster
 from fpduck.features.hierarchy import FactorHierarchy
@@ -162,9 +162,10 @@ class Block:
     @cached_property
     def lacks_rows(self) -> Array:
         """(bags,) bool: those of some level, or any recent ones."""
-        if not self.rule.uses_time or self.sequences is None:
-            return self.lost_levels.any(axis=1)
-        return self.lost_levels.any(axis=1) | self.rule.silences.of_bags(self.sequences)
+        lacks = np.asarray(self.lost_levels.any(axis=1))
+        if self.rule.uses_time and self.sequences:
+            lacks |= self.rule.silences.of_bags(self.sequences)
+        return lacks
 
     @cached_property
     def lost(self) -> Array:

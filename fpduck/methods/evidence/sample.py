@@ -1,12 +1,12 @@
 """The bags' classes and folds, and the sample of them that is held out and that the ensemble learns from."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
+from fpduck.core.caching import cached_property
 from fpduck.core.codes import scramble
 from fpduck.features.hierarchy import by_name
 from fpduck.learners.folds import stratified_group_folds

@@ -1,13 +1,13 @@
 """What the calls ask of a fitted rule: scores, reasons, anomalies and effects."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from fpduck.cells.data import Data, Vocabulary
 from fpduck.core.arrays import Array, take
+from fpduck.core.caching import cached_property
 from fpduck.features.profile import Column
 from fpduck.learners.outcome import softmax
 from fpduck.learners.ranking import best_two, class_order

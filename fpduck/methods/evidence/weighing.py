@@ -44,8 +44,8 @@ class Weighing:
     def stack(self, without: Collection[str] = ()) -> Stack:
         if (names := self._names(without)) not in self._stacks:
             families = [self.families[name][:, self.sample.judged] for name in names]
-            alone, odds = ([of[name] for name in names] for of in (self.alone, self._odds))
-            self._stacks[names] = blend(families, alone, self.outcome, np.array(odds))
+            odds = np.array([self._odds[name] for name in names])
+            self._stacks[names] = blend(families, [self.alone[name] for name in names], self.outcome, odds)
         return self._stacks[names]
 
     def scores(self, without: Collection[str] = ()) -> Array:
