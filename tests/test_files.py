@@ -57,6 +57,9 @@ SAME_TABLE = {
     "byte-order mark": "\ufeff" + PLAIN,
     "old Mac lines": PLAIN.replace("\n", "\r"),
     "mixed lines": PLAIN.replace("\n", "\r\n", 2),
+    "a lone CR among CRLF": PLAIN.replace("\n", "\r\n").replace("25\r\n", "25\r"),
+    "CRLF after the header alone": f"{HEADER}\r\n" + BODY.replace("\n", "\r"),
+    "CR doubled": ("Report\n\n" + PLAIN).replace("\n", "\r\r\n"),
     "tabs": PLAIN.replace(",", "\t"),
     "bars": PLAIN.replace(",", "|"),
     "semicolons and decimal commas": PLAIN.replace(",", ";").replace(".", ","),
@@ -88,6 +91,9 @@ SAME_TABLE = {
     "R's row names": f'{HEADER}\n"1",P1,a,1.5\n"2",P1,a,2.25\n"3",P2,b,1234.5\n',
     "R's defaults": '"plant" "segment" "temp"\n"1" "P1" "a" 1.5\n"2" "P1" "a" 2.25\n"3" "P2" "b" 1234.5\n',
     "two exports in one": f"{HEADER}\nP1,a,1.5\n{HEADER}\nP1,a,2.25\nP2,b,1234.5\n",
+    "each with a byte-order mark": "\ufeff" + PLAIN.replace("P2", f"\ufeff{HEADER}\nP2"),
+    "a mark before quotes": PLAIN.replace("P2", '\ufeff"plant","segment","temp"\nP2'),
+    "R's row names from Windows": f'{HEADER}\r\n"1",P1,a,1.5\r\n"2",P1,a,2.25\r\n"3",P2,b,1234.5\r\n',
     "full-width digits": PLAIN.replace("1.5", "１．５"),
 }
 
@@ -334,6 +340,11 @@ def test_odd_column_names(read):
 def test_a_type_that_changes_late(read):
     table = read("key,x\n" + "1,1\n" * 50_000 + 'A1,2.5\n"B\n2",1\n', text=["key"])
     assert table.fetchall()[-3:] == [("1", 1.0), ("A1", 2.5), ("B\n2", 1.0)]
+
+
+def test_a_lone_cr_far_down_takes_no_character_with_it(read):
+    table = read("x,key\r\n" + "-1,a\r\n" * 5000 + "-1,a\r-1,a\r\n")
+    assert table.sum("x").fetchall() == [(-5002,)]
 
 
 def test_compression_patterns_and_brackets(read):

@@ -85,8 +85,8 @@ def _query(
     try:
         return table(delimited.grids(cursor, files, names, parallel=True))
     except duckdb.Error as error:
-        # DuckDB pads short rows on one thread only, once a value holds a line break.
-        if "parallel=false" not in str(error):
+        # DuckDB needs one thread if a value holds a line break, and for some mixtures of line ends.
+        if not re.search("parallel ?= ?false", str(error)):
             raise
         return table(delimited.grids(cursor, files, names, parallel=False))
 

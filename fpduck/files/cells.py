@@ -29,7 +29,7 @@ class Grid:
 def tidy(text: str) -> str:
     """A column's name without padding or line breaks."""
     lines = unicodedata.normalize("NFC", text).strip(PADDING).splitlines()
-    return " ".join(line.strip() for line in lines)
+    return " ".join(line.strip() for line in lines if line)
 
 
 def fold(name: str) -> str:

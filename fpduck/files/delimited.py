@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, InvalidInputException
 
 from fpduck.core.errors import PREFIX, InputError
 from fpduck.core.sql import literal
@@ -26,7 +26,7 @@ _BETWEEN_SPACES = r'"[^"]*"|[^ \t\r\n]+'
 
 @dataclass(frozen=True)
 class _Dialect:
-    compression: str
+    decoding: str  # DuckDB's options that turn bytes into lines
     separator: str
     skip: int
     headings: tuple[tuple[str, ...], ...]
@@ -44,13 +44,14 @@ def grids(cursor: DuckDBPyConnection, files: list[str], names: Sequence[str], pa
 
 
 def _dialect(cursor: DuckDBPyConnection, file: str, names: Sequence[str]) -> _Dialect:
-    compression = {"gz": "gzip", "zst": "zstd"}.get(file.lower().rpartition(".")[2], "none")
-    head = cursor.execute(f"FROM {_reader([file], compression, ['line'], _LINES)} LIMIT {HEAD_ROWS}")
-    lines = [f"{line or ''}\n" for (line,) in head.fetchall()]
-    lines = lines[: max(20, bisect(list(accumulate(map(len, lines))), _HEAD_LETTERS))]
+    decoding = _decoding(cursor, file)
+    head = cursor.execute(f"FROM {_reader([file], decoding, ['line'], _LINES)} LIMIT {2 * HEAD_ROWS}")
+    lines = [f"{line or ''}\n" for (line,) in head.fetchall()]  # every other one may be empty
+    lines = lines[: max(40, bisect(list(accumulate(map(len, lines))), _HEAD_LETTERS))]
     splits = {separator: _split(lines, separator) for separator in SEPARATORS}
     separator = max(splits, key=lambda candidate: _fit(splits[candidate], candidate, names))
-    rows = splits[separator]
+    places = [at for at, row in enumerate(splits[separator]) if row][:HEAD_ROWS]
+    rows = [splits[separator][at] for at in places]
     if not any(tidy(cell) for row in rows for cell in row):
         raise InputError(f"'{file}' is empty. Export it again, with a header row and the data below it.")
     layout = find_layout(rows, names)
@@ -67,14 +68,30 @@ def _dialect(cursor: DuckDBPyConnection, file: str, names: Sequence[str]) -> _Di
         lengths.keys() == {len(header) + 1}
         and len({row[0] for row in data if not is_date(row[0])}) == len(data) > 1
         and any(tidy(row[-1]) for row in data)
-        and (separator != "," or lines[-1].startswith('"'))
+        and (separator != "," or "".join(lines).rstrip().rpartition("\n")[2].startswith('"'))
     )
     # One short row may have lost any field. A habit of them, or an unused last column of remarks, has not.
     short = [n for n, seen in lengths.items() if n > width / 2 and seen > max(1, len(data) / 10)]
     if width - 1 not in layout.numeric and fold(header[width - 1]) not in map(fold, names) and width > 2:
         short.append(width - 1)
     fewest = min([width, *short]) if separator != " " else width
-    return _Dialect(compression, separator, layout.data_at, layout.headings, row_names, width, fewest, most)
+    skip = places[layout.data_at - 1] + 1 if layout.data_at else 0
+    return _Dialect(decoding, separator, skip, layout.headings, row_names, width, fewest, most)
+
+
+def _decoding(cursor: DuckDBPyConnection, file: str) -> str:
+    """Where lines end in several ways, DuckDB drops the character after a lone CR, unless each CR and each LF
+    ends a line. That is not for every file: on several threads, it can fail at a CRLF.
+    """
+    method = {"gz": "gzip", "zst": "zstd"}.get(file.lower().rpartition(".")[2], "none")
+    decoding = f"compression = '{method}', strict_mode = "
+    try:
+        cursor.execute(
+            f"SELECT count(*) FROM {_reader([file], decoding + 'true', ['line'], _LINES)}"
+        ).fetchall()
+    except InvalidInputException:
+        return decoding + "false, new_line = '\\n'"
+    return decoding + "false"
 
 
 def _split(lines: Sequence[str], separator: str) -> Rows:
@@ -99,13 +116,13 @@ def _grid(files: Sequence[str], dialect: _Dialect, names: Sequence[str], paralle
     fields = [f"c{at}" for at in range(dialect.most + 1)]
     options = f"skip = {dialect.skip}, nullstr = chr(1), parallel = {parallel}"
     if dialect.separator == " ":
-        lines = _reader(files, dialect.compression, ["line"], f"{options}, {_LINES}")
+        lines = _reader(files, dialect.decoding, ["line"], f"{options}, {_LINES}")
         split = f"SELECT filename, regexp_extract_all(line, {literal(_BETWEEN_SPACES)}) AS cells FROM {lines}"
         unquoted = ", ".join(f"trim(cells[{at + 1}], '\"') AS {field}" for at, field in enumerate(fields))
         reader = f"(SELECT filename, {unquoted} FROM ({split}))"
     else:
         options += f""", delim = {separator}, quote = '"', escape = '"', null_padding = true"""
-        reader = _reader(files, dialect.compression, fields, options)
+        reader = _reader(files, dialect.decoding, fields, options)
     last = f"coalesce({', '.join(reversed(fields[:width]))})"
     signs = [
         f"{fields[dialect.fewest + dialect.row_names - 1]} IS NULL",
@@ -132,7 +149,7 @@ def _grid(files: Sequence[str], dialect: _Dialect, names: Sequence[str], paralle
     )
 
 
-def _reader(files: Sequence[str], compression: str, fields: Sequence[str], options: str) -> str:
-    return f"""read_csv({literal([exactly(file) for file in files])}, compression = '{compression}',
+def _reader(files: Sequence[str], decoding: str, fields: Sequence[str], options: str) -> str:
+    return f"""read_csv({literal([exactly(file) for file in files])},
         columns = {literal(dict.fromkeys(fields, "VARCHAR"))}, auto_detect = false, header = false,
-        hive_partitioning = false, strict_mode = false, {options})"""
+        hive_partitioning = false, {decoding}, {options})"""

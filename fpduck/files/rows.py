@@ -1,5 +1,6 @@
 """Rows that are not data. One that could be data is left out only where the file proves that it is not."""
 
+import re
 from dataclasses import replace
 
 from duckdb import DuckDBPyConnection
@@ -15,6 +16,7 @@ _TOTAL = literal(
     r"|suma|somme|итого|合计|合計):?$"
 )
 _NEVER_DATA = {"empty": "", "heading": "a repeated header", "comment": "a note"}
+_NO_PART_OF_A_NAME = f'["{PADDING}]'
 _ROW = "concat(filename, chr(30), first)"
 
 
@@ -26,7 +28,9 @@ def marked(grid: Grid, headings: Rows, refusal: str = "NULL") -> Grid:
         ELSE nullif({trimmed(f"split_part({rest}, chr(30), 1)")}, '') END"""
     letters = "regexp_replace({}, '[0-9][eE][-+]?[0-9]|\\PL', '', 'g')".format
     openings = [next(filter(None, row), "").lower() for row in headings]
-    repeats = ["".join("".join(row).lower().split()) for row in headings]
+    openings += [f'"{opening}"' for opening in openings]  # quotes stay on after a byte-order mark
+    repeats = [re.sub(_NO_PART_OF_A_NAME, "", "".join(row).lower()) for row in headings]
+    bare = f"lower(nfc_normalize(regexp_replace(concat({cells}), {literal(_NO_PART_OF_A_NAME)}, '', 'g')))"
     is_alone = f"{len(grid.header) > 2} AND {trimmed(f'concat({cells})')} = {trimmed('first')}"
     # One field alone is no row, unless it is rows run together, or a row with another separator.
     is_a_row = literal(rf"\n|([,;|\t]\S[^,;|\t]*){{{min(len(grid.header) - 1, 3)}}}")
@@ -35,7 +39,7 @@ def marked(grid: Grid, headings: Rows, refusal: str = "NULL") -> Grid:
         SELECT *, CASE
             WHEN first IS NULL THEN 'empty'
             WHEN CASE WHEN {len(grid.header) > 1} AND lower(first) IN {literal(openings)}
-                THEN lower(regexp_replace(concat({cells}), '\\s', '', 'g')) IN {literal(repeats)} END
+                THEN {bare} IN {literal(repeats)} END
                 THEN 'heading'
             WHEN ragged IS NOT NULL THEN CASE
                 WHEN regexp_matches(ragged, '^#[ #]') OR {is_alone} AND NOT regexp_matches(ragged, {is_a_row})
