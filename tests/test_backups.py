@@ -1,4 +1,4 @@
-"""Stacks of views come back from a backup, whatever the order of their names."""
+"""Stacks of views and macros come back from a backup, whatever the order of their names."""
 
 import pytest
 
@@ -67,12 +67,49 @@ def test_plain_views_come_back_too_in_python_and_on_the_command_line(tmp_path):
         assert contents(con, names) == expected
 
 
-def test_a_broken_view_is_named_and_costs_nothing_else(con, tmp_path):
+def test_macros_and_views_that_read_one_another(tmp_path):
+    stack = [*STACK[:3], "FROM fp_predict('risk', '{2}')"]
+    backup(tmp_path / "first", "wxyz", stack)
+    with fpduck.connect() as con:
+        fpduck.import_database(con, tmp_path / "first")
+        con.execute(f"""
+            CREATE MACRO twice(n) AS 2 * n;
+            CREATE TABLE limits (n INT DEFAULT twice(2) CHECK (twice(n) > 0), more AS (twice(n)));
+            INSERT INTO limits DEFAULT VALUES;
+            CREATE MACRO risk_of(wanted) AS TABLE FROM z WHERE engine = wanted;
+            CREATE VIEW c AS FROM risk_of('E1');
+            CREATE MACRO verdicts() AS (SELECT count(*) FROM c);
+            CREATE MACRO more_verdicts() AS twice(verdicts());
+            CREATE MACRO direct() AS TABLE FROM fp_predict('risk', 'y');
+            CREATE VIEW b AS SELECT more_verdicts() AS n, count(*) FROM direct();
+            CREATE MACRO top() AS TABLE FROM b, limits;
+            EXPORT DATABASE '{tmp_path / "second"}'""")
+        expected = contents(con, ["c", "top()"])
+    with fpduck.connect() as con:
+        fpduck.import_database(con, tmp_path / "second")
+        assert contents(con, ["c", "top()"]) == expected
+
+
+def test_a_backup_in_a_transaction_has_the_models_from_before_it(con, tmp_path):
+    fit = "CALL fp_fit('m', 'bags', bag := 'bag', label := 'label', \"ignore\" := ['sub_bag'])"
+    con.execute(f"CREATE TABLE bags AS FROM fp_simulate(bags := 24); {fit}")
+    con.execute(f"BEGIN; {fit}; EXPORT DATABASE '{tmp_path / 'within'}'; COMMIT")
+    con.execute(f"EXPORT DATABASE '{tmp_path / 'after'}'")
+    for folder, version in ("within", 1), ("after", 2):
+        with fpduck.connect() as restored:
+            fpduck.import_database(restored, tmp_path / folder)
+            assert restored.sql("SELECT DISTINCT model_version FROM fp_predict('m', 'bags')").fetchall() == [
+                (version,)
+            ]
+
+
+def test_a_broken_view_or_macro_is_named_and_costs_nothing_else(con, tmp_path):
     con.execute(f"""
         CREATE TABLE t AS SELECT 1 AS x; CREATE VIEW z AS FROM t; CREATE VIEW a AS FROM z;
-        CREATE TABLE gone (x INT); CREATE VIEW broken AS FROM gone; DROP TABLE gone;
+        CREATE TABLE gone (x INT); CREATE VIEW broken AS FROM gone;
+        CREATE MACRO lost() AS TABLE FROM gone; DROP TABLE gone;
         EXPORT DATABASE '{tmp_path}'""")
     with fpduck.connect() as restored:
-        with pytest.raises(fpduck.StorageError, match=r"VIEW broken: .*gone does not exist"):
+        with pytest.raises(fpduck.StorageError, match=r"VIEW broken: .*gone does not exist.*MACRO lost"):
             fpduck.import_database(restored, tmp_path)
         assert restored.sql("FROM a").fetchall() == [(1,)]
