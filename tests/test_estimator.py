@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_pre
 
 import fpduck
 from fpduck import FingerprintClassifier
+from fpduck.estimator.stacking import stacked
 from tests.plants import ROLES, assert_same_verdicts, fit, plants, predict, refused, rows_of
 
 ROWS = plants(bags=45, rows=16).drop(columns="hour")
@@ -86,6 +87,36 @@ def test_a_bag_without_a_verdict_is_a_guess_with_a_warning(fitted):
     assert fitted.verdicts(bags)["status"].to_pylist() == ["ok", "missing_features"]
     with pytest.warns(UserWarning, match="1 of 2 bags have no verdict"):
         assert fitted.predict(bags).tolist() == fitted.classes_[fitted.predict_proba(bags).argmax(1)].tolist()
+
+
+def test_a_masked_value_is_missing():
+    cube = np.stack([rows[["speed", "waste"]].to_numpy() for rows in X])
+    cube[:, 0, 0] = np.nan
+    hidden = np.arange(cube.size).reshape(cube.shape) % 5 == 3
+    masked, gaps = np.ma.array(np.where(hidden, -9999, cube), mask=hidden), np.where(hidden, np.nan, cube)
+    model, expected = (FingerprintClassifier().fit(bags, Y) for bags in (masked, gaps))
+    assert model.summary_["missing_values"] == expected.summary_["missing_values"] == np.isnan(gaps).sum()
+    for bags in (masked, [list(bag) for bag in masked]):
+        assert model.predict_proba(bags) == pytest.approx(expected.predict_proba(gaps))
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [([7, -1], int), (["a", "?"], str), ([0.5, "?"], object), (["2024-01-01", "1900"], "M8[D]")],
+)
+def test_masks_of_every_type(values, kind):
+    bag = np.ma.array(np.array(values, kind), mask=[False, True])[:, None]
+    rows, _ = stacked([bag, bag.data[:1]], None)
+    assert rows["x0"].to_pylist() == [bag.data.item(0), None, bag.data.item(0)]
+
+
+def test_nat_is_missing():
+    assert stacked([np.array([["NaT"], ["2024-01-01"]], "M8[s]")], None)[0]["x0"].null_count == 1
+
+
+@pytest.mark.parametrize("estimator", [FingerprintClassifier, fpduck.FingerprintRegressor])
+def test_a_masked_outcome_is_refused(estimator):
+    refused(lambda: estimator().fit(X, np.ma.masked_equal(FOLD, 2)), "masked at position 30")
 
 
 def test_arrays_of_another_width_are_refused():

@@ -140,7 +140,7 @@ class FingerprintClassifier(ClassifierMixin, _FingerprintEstimator):
     label: str = "label"
 
     def fit(self, X: Bags, y: Any) -> Self:
-        y = column_or_1d(y)
+        y = column_or_1d(_unmasked(y))
         check_classification_targets(y)
         self._fit(listed(X), y)
         self.classes_, sizes = np.unique(y, return_counts=True)
@@ -184,7 +184,7 @@ class FingerprintRegressor(RegressorMixin, _FingerprintEstimator):
     target: str = "target"
 
     def fit(self, X: Bags, y: Any) -> Self:
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"))
+        y = column_or_1d(check_array(_unmasked(y), ensure_2d=False, dtype=float, input_name="y"))
         self._fit(listed(X), y)
         self._mean = float(y.mean())
         return self
@@ -199,6 +199,14 @@ class FingerprintRegressor(RegressorMixin, _FingerprintEstimator):
         """(bags, 2) the low and high ends; NaN for a bag with no verdict."""
         found = self._apply(api.predict, listed(X), coverage=coverage)
         return np.column_stack([to_numpy(found["low"]), to_numpy(found["high"])])
+
+
+def _unmasked(y: Any) -> Any:
+    """scikit-learn refuses a NaN in `y`, but would read what a mask hides."""
+    if np.ma.is_masked(y):
+        at = np.ma.getmaskarray(y).argmax()
+        raise InputError(f"y is masked at position {at}. Leave such bags out of X and y.")
+    return y
 
 
 def _warn_of_guesses(given: pa.ChunkedArray) -> None:

@@ -59,7 +59,7 @@ def _joined(bags: list[Any], with_index: bool) -> pa.Table:
         frame = pd.concat(bags, ignore_index=not with_index)
         tables = [_as_table(frame.reset_index() if with_index else frame)]
     elif not any(map(is_frame, bags)):
-        tables = [_as_table(np.concatenate(bags))]
+        tables = [_as_table(np.ma.concatenate(bags))]
     else:
         tables = list(map(_as_table, bags))
     # Bags may differ in their categories, or in whether they have any, so these are made anew.
@@ -71,13 +71,19 @@ def _joined(bags: list[Any], with_index: bool) -> pa.Table:
 
 
 def _as_array(bag: Any) -> Array:
-    return np.asarray(bag, None if hasattr(bag, "dtype") else object)
+    return np.ma.asarray(bag, None if hasattr(bag, "dtype") else object)
 
 
 def _as_table(bag: Any) -> pa.Table:
     if not is_frame(bag):
-        return pa.table({f"x{j}": pa.array(column, from_pandas=True) for j, column in enumerate(bag.T)})
+        return pa.table({f"x{j}": _as_column(column) for j, column in enumerate(bag.T)})
     return pa.Table.from_pandas(readable(bag), preserve_index=False) if is_pandas(bag) else pa.table(bag)
+
+
+def _as_column(values: Array) -> pa.Array:
+    """NaN, NaT and masked values are missing. Given a mask, Arrow finds the first two only among objects."""
+    data, mask = np.ma.getdata(values), np.ma.getmaskarray(values)
+    return pa.array(data, mask=mask | np.isnan(data) if data.dtype.kind in "fmM" else mask, from_pandas=True)
 
 
 def _decoded(table: pa.Table) -> pa.Table:
