@@ -175,6 +175,37 @@ def test_a_folder_of_parquet_files(live, tmp_path):
     )
 
 
+WIDE = {
+    "sum(9007199254740993) OVER ()": "DECIMAL(38,0)",
+    "9007199254740993::UHUGEINT": "DECIMAL(38,0)",
+    f"{-(2**127) + 1}::HUGEINT": "VARCHAR",
+    "md5_number(plant)": "VARCHAR",
+    "[9007199254740993::HUGEINT, NULL]": "DECIMAL(38,0)[]",
+    "{'HUGEINT': map {9007199254740993::HUGEINT: 1}}": "STRUCT(HUGEINT MAP(DECIMAL(38,0), INTEGER))",
+    "'HUGEINT'::ENUM('HUGEINT', 'HUGEINT,')": "VARCHAR",
+    "18446744073709551615::UBIGINT": "UBIGINT",
+    "12345678901234567890.123456789012345678": "DECIMAL(38,18)",
+    f"'{10**45 + 1}'::BIGNUM": "VARCHAR",
+    "'2024-01-01 00:00:00.123456789'::TIMESTAMP_NS": "TIMESTAMP_NS",
+    "INTERVAL '1 month 2 days 3.004 seconds'": "INTERVAL",
+    "INTERVAL '1.000001 seconds'": "VARCHAR",
+    "-INTERVAL 1 DAY": "VARCHAR",
+}
+
+
+def test_no_snapshot_loses_a_digit(live, snapshot, tmp_path):
+    columns = ", ".join(f'{sql} AS "c {at}"' for at, sql in enumerate(WIDE))
+    live.execute(f"CREATE VIEW wide AS SELECT {columns} FROM now")
+    fpduck.publish(live, snapshot)
+    fpduck.publish(live, tmp_path / "out")
+    parquet = duckdb.sql(f"FROM '{tmp_path}/out/wide.parquet'")
+    as_text = "SELECT COLUMNS(*)::VARCHAR FROM wide"
+    assert (
+        parquet.query("wide", as_text).fetchall() == read(snapshot, as_text) == live.sql(as_text).fetchall()
+    )
+    assert [str(kind).replace('"', "") for kind in parquet.types] == list(WIDE.values())
+
+
 @pytest.mark.parametrize(
     "added",
     [

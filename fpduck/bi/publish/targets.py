@@ -14,6 +14,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from fpduck.bi.publish.contents import Item
+from fpduck.bi.publish.parquet import exact_columns, is_at_risk
 from fpduck.core.errors import InputError, StorageError
 from fpduck.core.sql import literal, quote
 from fpduck.files.atomic import replacing, same_file
@@ -69,7 +70,11 @@ class ParquetFolder:
             # The stacks unwind in reverse, so the time of publishing is the last to change.
             draft = (last if item.shown == "fp.published" else drafts).enter_context(replacing(file))
             options = f"FORMAT parquet, KV_METADATA {{comment: {literal(MARK + file.name)}}}"
-            return cursor.execute(f"COPY ({item.query}) TO {literal(draft)} ({options})").fetchall()[0][0]
+            query = str(item.query)
+            if is_at_risk(cursor.sql(query)):  # its rows are then read twice, and should be computed once
+                cursor.execute(f"CREATE OR REPLACE TEMP TABLE __fp_rows AS {query}")
+                query = f"SELECT {exact_columns(cursor.table('__fp_rows'))} FROM __fp_rows"
+            return cursor.execute(f"COPY ({query}) TO {literal(draft)} ({options})").fetchall()[0][0]
 
         try:
             self.path.mkdir(exist_ok=True)
