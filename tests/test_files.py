@@ -133,6 +133,26 @@ def test_layouts_give_the_same_table(read, content, names):
         (["31/01/2024", "01/02/2024"], [datetime(2024, 1, 31), datetime(2024, 2, 1)]),
         (["1/31/24 9:30", "1/2/24 9:30"], [datetime(2024, 1, 31, 9, 30), datetime(2024, 1, 2, 9, 30)]),
         (["1 Feb 2024", "02.03.2024"], [datetime(2024, 2, 1), datetime(2024, 3, 2)]),
+        (["1/13/2024 1:05:00.250 PM"], [datetime(2024, 1, 13, 13, 5, 0, 250_000)]),
+        (["2024-01-13 12:05 AM", "2024-01-13 12:05pm"], [datetime(2024, 1, 13, h, 5) for h in (0, 12)]),
+        (["13.01.2024 24:00", "2024.01.14"], [datetime(2024, 1, 14)] * 2),
+        (["3 Sept 2024", "3 SEP 24", "Sept. 3, 2024", "3. September 2024"], [datetime(2024, 9, 3)] * 4),
+        (["13-01-24", "14-01-24"], [datetime(2024, 1, 13), datetime(2024, 1, 14)]),
+        (["01.01.24", "02.01.24"], [datetime(2024, 1, 1), datetime(2024, 1, 2)]),
+        (["13/01/99"], [datetime(1999, 1, 13)]),
+        (["2024-01-13 00:00:00,250"], [datetime(2024, 1, 13, 0, 0, 0, 250_000)]),
+        (
+            [
+                "2024-07-13 13:00 CET",
+                "13/07/2024 14:00:00 CEST",
+                "13/07/2024 17:30 +0530",
+                "2024-07-13T12:00Z",
+                "2024-07-13 07:00 America/Lima",
+                "13 Jul 2024, 1:00 PM GMT+01:00",
+            ],
+            [datetime(2024, 7, 13, 12)] * 6,
+        ),
+        (["1.2.10", "1-2-10"], ["1.2.10", "1-2-10"]),
         (["", ""], [None, None]),
     ],
     ids=str,
@@ -173,12 +193,48 @@ def test_a_named_feature_may_have_leading_zeros(read):
         (["1.234", "2.345", "12,5"], "\t", "holds '1.234'"),
         (["5%", "0.5"], ",", "holds '5%'"),
         (["01/02/2024", "02/03/2024"], ",", "year-month-day"),
+        (["24/01/13", "24/01/14", "24/02/01"], ",", "the year may be first or last"),
+        (["23.11.01", "23.12.01", "24.01.01"], ",", "the year may be first or last"),
+        (["2024-01-13 10:00 IST"], ",", "10:00 IST', whose day, time or zone cannot be read"),
     ],
 )
 def test_a_doubtful_value_is_refused_only_if_its_column_is_read(read, written, separator, message):
     with pytest.raises(duckdb.Error, match=f'fpduck: "v" .*{message}'):
         column(read, written, separator)
     assert read(None).project("row").fetchall()[0] == ("r0",)
+
+
+@pytest.mark.parametrize("odd", ["31.02.2024", "13.01.2024 25:00", "2024-01-13 10:00 BST", "10:30", "soon"])
+@pytest.mark.parametrize("usual", ["13.01.2024", "2024-01-13 00:00"])
+def test_dates_that_cannot_be_read_are_counted(read, caplog, usual, odd):
+    assert column(read, [usual] * 8 + [odd] * 2) == [datetime(2024, 1, 13)] * 8 + [None] * 2
+    assert f"holds dates; 2 like '{odd}' read as missing" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "meant"),
+    [
+        ("k;v\nA;1.250,5\nA;2.125", "k,v\nB,1.250", [1250.5, 2125, 1.25]),
+        ('k,v\nA,"1.250,5"', "k,v\nB,1.250\nB,0.5", [1250.5, 1.25, 0.5]),
+        ("k;v\nA;1,250\nA;2,5", 'k,v\nB,"1,250"\nB,"1,000.5"', [1.25, 2.5, 1250, 1000.5]),
+        ("k;v\nA;2,5", "k;v\nB;1,250", [2.5, 1.25]),
+        ("k;v\nA;2,5", 'k,v\nB,"1,250"', "b.csv' holds '1,250'"),
+        ("k,v\nA,2.5", "k;v\nB;1.250", "b.csv' holds '1.250'"),
+        ("k\tv\nA\t1.250,5", "k\tv\nB\t1.250", "b.csv' holds '1.250'"),
+        ("k,v\nA,13/01/2024", "k,v\nB,01/02/2024", [datetime(2024, 1, 13), datetime(2024, 2, 1)]),
+        ("k,v\nA,13/01/2024", "k,v\nB,01/13/2024", [datetime(2024, 1, 13)] * 2),
+        ("k;v\nA;13/01/2024", "k,v\nB,01/02/2024", "b.csv' holds '01/02/2024'"),
+    ],
+)
+def test_each_file_under_a_pattern_has_its_own_convention(read, one, other, meant):
+    read(one, "a.csv")
+    read(other, "b.csv")
+    values = read(None, "*.csv").project("v")
+    if isinstance(meant, str):
+        with pytest.raises(duckdb.Error, match=meant):
+            values.fetchall()
+    else:
+        assert [value for (value,) in values.fetchall()] == meant
 
 
 def test_other_columns_show_what_a_mark_means(read):

@@ -2,7 +2,7 @@
 
 import logging
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fpduck.core.sql import literal
@@ -18,7 +18,7 @@ class Grid:
 
     header: tuple[str, ...]
     sql: str
-    separator: str = ""
+    separators: Mapping[str, str]  # by file
     notes: tuple[str, ...] = ()
 
     @property
@@ -57,4 +57,5 @@ def stack(grids: Sequence[Grid]) -> Grid:
         selects.append(f"SELECT filename, first, kind, {cells} FROM ({grid.sql})")
     filled = ", ".join(f"coalesce(c{at}, '') AS c{at}" for at in range(len(header)))
     sql = f"SELECT filename, first, kind, {filled} FROM ({' UNION ALL BY NAME '.join(selects)})"
-    return Grid(tuple(header.values()), sql, grids[0].separator, max(grid.notes for grid in grids))
+    separators = {file: separator for grid in grids for file, separator in grid.separators.items()}
+    return Grid(tuple(header.values()), sql, separators, max(grid.notes for grid in grids))

@@ -1,20 +1,22 @@
 """What type a column has, given how its values are written, and the SQL that gives it that type."""
 
 import re
-from collections.abc import Sequence, Set
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from fpduck.core.errors import InputError
 from fpduck.core.sql import literal
 from fpduck.files.cells import TRUE_NUMBER, trimmed
+from fpduck.files.conventions import Convention, year_may_be_first
 from fpduck.files.survey import Tally
 from fpduck.schema import spellings
-from fpduck.schema.spellings import GAPS, ISO_TYPES, date_sql, digits_sql, number_sql
+from fpduck.schema.spellings import GAPS, ISO_TYPES, date_sql, digits_sql, iso_date_sql, number_sql
 
 NEARLY_ALL = 0.8  # leaves room for readings such as '<0.1', but not for a column of mixed codes
 FEW_CODES = 20  # more distinct whole numbers than a rating scale has
-NUMBERS, DATES = frozenset({*spellings.NUMBERS, "stored"}), frozenset(spellings.DATES)
-_SHOW_A_POINT, _SHOW_A_COMMA = {"point", "point_grouped"}, {"comma", "comma_grouped"}
+NUMBERS, DATES = frozenset({*spellings.NUMBERS, "stored"}), frozenset(spellings.DATES) - {"time"}
+_AS_ISO = "Write the dates as year-month-day, with all four digits of the year."
 _SERIAL_DAYS = ("25569", "73050")  # 1970 to 2099, as spreadsheets count days
 
 
@@ -55,22 +57,44 @@ class Column:
         # '007' is a code, and so is the '5+' among 1, 2, 3 and 4.
         return "digits" not in self.forms and not (few and "code" in self.forms)
 
+    @property
+    def holds_dates(self) -> bool:
+        return not self.is_label and self.nearly_all(DATES | {"bad_date"})
 
-def as_number(column: Column, file_forms: Set[str], separator: str) -> str:
+
+def typed_sql(column: Column, conventions: Mapping[str, Convention], tallies: Sequence[Tally]) -> str:
+    """`conventions` are by file, and so are the `tallies` that they follow from."""
+    if not (column.holds_numbers or column.holds_dates):
+        return _as_other(column) or _as_text(column)
+    own = NUMBERS if column.holds_numbers else DATES
+    for tally in tallies:
+        if tally.form in own and conventions[tally.file].get(tally.form, False) is None:
+            return _ambiguous(column, tally)
+    files = defaultdict(list)
+    for file, convention in conventions.items():
+        files[frozenset(form for form in own if convention.get(form))].append(file)
+    read = _as_number if column.holds_numbers else _as_date
+    *others, usual = sorted(files, key=lambda affirmed: len(files[affirmed]))
+    cases = "".join(
+        f"WHEN filename IN {literal(files[other])} THEN {read(column, other)} " for other in others
+    )
+    return f"CASE {cases}ELSE {read(column, usual)} END" if others else read(column, usual)
+
+
+def _ambiguous(column: Column, tally: Tally) -> str:
+    if tally.form in DATES:
+        return _refusal(column, tally, "and the day may be first or second", _AS_ISO, "TIMESTAMP")
+    whole, decimal = tally.example.replace(",", "").replace(".", ""), tally.example.replace(",", ".")
+    remedy = f"Write it as {whole} or as {decimal}0, and the others like it."
+    return _refusal(column, tally, "whose mark may be for decimals or for thousands", remedy)
+
+
+def _as_number(column: Column, thousands: Set[str]) -> str:
     written = column.of(NUMBERS)
     forms = column.forms & NUMBERS
     percents = [tally for tally in written if tally.percent]
     if percents and len(percents) < len(written):
         return _refusal(column, percents[0], "among numbers that are not percentages", "Write all alike.")
-    over_a_thousand = _thousands(forms, file_forms, separator)
-    for form, verdict in over_a_thousand.items():
-        if verdict is None:
-            doubtful = column.of({form})[0]
-            whole = doubtful.example.replace(",", "").replace(".", "")
-            decimal = doubtful.example.replace(",", ".")
-            remedy = f"Write it as {whole} or as {decimal}0, and the others like it."
-            return _refusal(column, doubtful, "whose mark may be for decimals or for thousands", remedy)
-    thousands = {form for form, verdict in over_a_thousand.items() if verdict}
     if not column.is_named and forms == {"whole"} and _are_serial_days(column.name, written):
         return f"DATE '1899-12-30' + TRY_CAST({column.cell} AS INTEGER)"
     # DuckDB's cast is much the quickest, but it would also make numbers of '1_000' and '0x1F'.
@@ -87,22 +111,6 @@ def as_number(column: Column, file_forms: Set[str], separator: str) -> str:
     return f"nullif({number}, 'nan'::DOUBLE)" if "gap_among_codes" in column.forms else number
 
 
-def _thousands(column: Set[str], file: Set[str], separator: str) -> dict[str, bool | None]:
-    """Whether a column's 1.234, and its 1,234, is over a thousand. None where the file does not tell.
-
-    `column` and `file` are the forms that each holds. The column's own habit counts first.
-    """
-    seen = column if column & (_SHOW_A_POINT | _SHOW_A_COMMA) else file
-    points, commas = bool(seen & _SHOW_A_POINT), bool(seen & _SHOW_A_COMMA)
-    point_is_decimal = points or not (commas or separator == ";")
-    comma_groups = points and not commas and ("point_grouped" in file or seen is not column)
-    verdicts = {
-        "point_or_thousand": False if point_is_decimal else "comma_grouped" in file or None,
-        "comma_or_thousand": False if commas and not points else comma_groups or None,
-    }
-    return {form: verdict for form, verdict in verdicts.items() if form in column}
-
-
 def _are_serial_days(name: str, written: Sequence[Tally]) -> bool:
     """Whether whole numbers are dates that lost their format."""
     ends = [end for tally in written for end in (tally.example, tally.last)]
@@ -110,8 +118,8 @@ def _are_serial_days(name: str, written: Sequence[Tally]) -> bool:
     return bool(is_named_so) and all(len(e) == 5 and _SERIAL_DAYS[0] <= e <= _SERIAL_DAYS[1] for e in ends)
 
 
-def as_other(column: Column) -> str | None:
-    """The SQL for a column that is neither a measurement nor text, or None for text."""
+def _as_other(column: Column) -> str | None:
+    """The SQL for a column that is neither a measurement nor a date, or None for text."""
     value = trimmed(column.cell)
     present = column.forms - {"gap", "gap_among_codes"}
     if not column.is_label and column.forms <= {"gap", "gap_among_codes"}:
@@ -126,20 +134,29 @@ def as_other(column: Column) -> str | None:
         if present and present <= NUMBERS and all(tally.exact for tally in column.of(present)):
             return f"nullif(TRY_CAST({value} AS DOUBLE), 'nan'::DOUBLE)"
         is_iso = present and (present <= ISO_TYPES.keys() - {"time"} or present == {"time"})
-        return date_sql(value, present) if is_iso else None
+        return iso_date_sql(value, present) if is_iso else None
     if column.is_named and column.forms <= GAPS.keys():
         return "NULL::DOUBLE"
-    if column.nearly_all(DATES):
-        forms = column.forms & DATES
-        if parsed := date_sql(value, forms):
-            return parsed
-        doubtful = column.of({"either_first", "day_first"})[0]
-        remedy = "Write the dates as year-month-day."
-        return _refusal(column, doubtful, "and the day may be first or second", remedy, "TIMESTAMP")
-    return None
+    return iso_date_sql(value, {"time"}) if column.nearly_all({"time"}) else None
 
 
-def as_text(column: Column) -> str:
+def _as_date(column: Column, month_first: Set[str]) -> str:
+    value, forms = trimmed(column.cell), column.forms & DATES
+    if not forms:
+        remedy = "Write the dates as year-month-day, and a zone as an offset, such as +01:00."
+        doubt = "whose day, time or zone cannot be read"
+        return _refusal(column, column.of({"bad_date"})[0], doubt, remedy, "TIMESTAMP")
+    if year_may_be_first(written := column.of(forms)):
+        doubtful = next(tally for tally in written if tally.short_dates)
+        return _refusal(column, doubtful, "and the year may be first or last", _AS_ISO, "TIMESTAMP")
+    if forms <= ISO_TYPES.keys() and not column.strays(DATES):  # a cast passes over a zone or a PM
+        return iso_date_sql(value, forms)
+    written_so = literal("|".join(spellings.DATES[form] for form in sorted(forms)))
+    parsed = date_sql(value, literal(bool(month_first)))
+    return f"if(regexp_full_match({value}, {written_so}), {parsed}, NULL)" if column.strays(DATES) else parsed
+
+
+def _as_text(column: Column) -> str:
     text = column.cell
     if any(tally.untidy for tally in column.tallies):
         text = f"nfc_normalize({trimmed(text)})"
@@ -150,5 +167,6 @@ def as_text(column: Column) -> str:
 
 def _refusal(column: Column, tally: Tally, doubt: str, remedy: str, kind: str = "DOUBLE") -> str:
     """Fails only if the column is read, since a doubt in a column that nobody uses does no harm."""
-    error = InputError(f"\"{column.name}\" in '{column.path}' holds '{tally.example}', {doubt}. {remedy}")
+    path = tally.file or column.path
+    error = InputError(f"\"{column.name}\" in '{path}' holds '{tally.example}', {doubt}. {remedy}")
     return f"CASE WHEN {column.cell} <> '' THEN error({literal(str(error))})::{kind} END"

@@ -144,9 +144,8 @@ def _grid(files: Sequence[str], dialect: _Dialect, names: Sequence[str], paralle
     kept = fields[width - len(header) : width]
     cells = ", ".join(f"coalesce(fields.{field}, '') AS c{at}" for at, field in enumerate(kept))
     sql = f"SELECT filename, {ragged} AS ragged, {cells} FROM {reader} AS fields"
-    return marked(
-        Grid(tuple(header), sql, dialect.separator, notes * dialect.row_names), dialect.headings, refusal
-    )
+    grid = Grid(tuple(header), sql, dict.fromkeys(files, dialect.separator), notes * dialect.row_names)
+    return marked(grid, dialect.headings, refusal)
 
 
 def _reader(files: Sequence[str], decoding: str, fields: Sequence[str], options: str) -> str:

@@ -37,7 +37,7 @@ def grid(cursor: DuckDBPyConnection, file: str, sheet: str | None, names: Sequen
     lines = f"SELECT unnest(string_split({literal(packed)}, chr({ord(_ROW_END)}))) AS line"
     split = f"SELECT string_split(line, chr({ord(_CELL_END)})) AS cells FROM ({lines})"
     sql = f"SELECT {literal(file)} AS filename, NULL::VARCHAR AS ragged, {cells} FROM ({split})"
-    return marked(Grid(header, sql), layout.headings)
+    return marked(Grid(header, sql, {file: ""}), layout.headings)
 
 
 def _titles(book: CalamineWorkbook, file: str, wanted: str | None) -> list[str]:

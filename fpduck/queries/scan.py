@@ -16,6 +16,7 @@ from fpduck.schema.intake import BY_BAG, IN_ANY_ORDER, extra_fields
 from fpduck.schema.kinds import kind
 from fpduck.schema.reading import key_columns
 from fpduck.schema.roles import Scan
+from fpduck.schema.spellings import date_sql
 
 
 def as_text(value: str, sql_type: str) -> str:
@@ -50,7 +51,10 @@ def _as_time(name: str, sql_type: str) -> str:
         return as_number(name, sql_type)
     text, cause = _trimmed(name), f'the time column "{name}" holds text that is no number or ISO date'
     date = (
-        f"CASE WHEN regexp_matches({text}, '^[0-9]{{4}}-.*:.*[Z+-]') "
+        # A cast would pass over a PM or a zone's name.
+        f"CASE WHEN regexp_matches({text}, '^[0-9]{{4}}-.*:.*([A-Ya-y]| [+-]|,)') "
+        f"THEN epoch({date_sql(text)}) "
+        f"WHEN regexp_matches({text}, '^[0-9]{{4}}-.*:.*[Z+-]') "
         f"THEN epoch(try_cast({text} AS TIMESTAMPTZ)) "
         f"WHEN regexp_matches({text}, '^[0-9]{{4}}-') THEN epoch(try_cast({text} AS TIMESTAMP)) END"
     )

@@ -43,26 +43,45 @@ _QUANTITY = r"-?[$€£¥₹] ?\d[\d.,]*|-?\d+[.,][\d.,]+ ?[^\d\s.,:_-]{1,5}"
 
 _ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
-_THEN_A_CLOCK = f"( {_CLOCK}( [AP]M)?)?"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_ONLY_A_DAY, _EITHER, _YEAR = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])", r"(/\d\d|[-/]\d{4})"
+_OFFSET = r"[-+]\d\d(:?\d\d)?"
+# Wider than what can be read, so that a date that cannot is still known for one.
+_THEN_A_CLOCK = r"(,?[ T]+\d\d?[:.]\d\d[\d:.,]* ?(?i:[ap]\.?m\.?)? ?[A-Z]{0,5}([-+][\d:]+|[a-z]+/\S+)?)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
+_ONLY_A_DAY, _EITHER, _PADDED = r"(1[3-9]|2\d|3[01])", r"(0?[1-9]|1[0-2])", r"(0[1-9]|1[0-2])"
+_ANY_DAY = f"({_PADDED}|{_ONLY_A_DAY})"
+
+
+def _year_last(first: str, second: str) -> str:
+    """Before a short year, dashes and dots need two digits each, or 1-2-10 and 1.2.10 would be dates."""
+    dashed = rf"{first}-{second}-\d\d".replace(_EITHER, _PADDED)
+    return rf"({first}[-/]{second}(/\d\d|[-/]\d{{4}})|{dashed}){_THEN_A_CLOCK}"
+
+
+_PLAIN_DAYS = (
+    _ISO_DATE,
+    rf"\d{{4}}\.{_PADDED}\.{_ANY_DAY}",
+    r"\d\d?\.\d\d?\.\d{4}",
+    rf"{_ANY_DAY}\.{_PADDED}\.\d\d",
+    rf"\d\d?\.?[-/ ]{_MONTH},?[-/ ](\d\d|\d{{4}})",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+)
 DATES = {
     "date": _ISO_DATE,
     "timestamp": f"{_ISO_DATE}[ T]{_CLOCK}",
-    "instant": rf"{_ISO_DATE}[ T]{_CLOCK}(Z| UTC|[-+]\d\d(:?\d\d)?)",
+    "instant": f"{_ISO_DATE}[ T]{_CLOCK}(Z| UTC|{_OFFSET})",
     "time": _CLOCK,
-    "day_first": f"{_ONLY_A_DAY}[-/]{_EITHER}{_YEAR}{_THEN_A_CLOCK}",
-    "month_first": f"{_EITHER}[-/]{_ONLY_A_DAY}{_YEAR}{_THEN_A_CLOCK}",
-    "either_first": f"{_EITHER}[-/]{_EITHER}{_YEAR}{_THEN_A_CLOCK}",
-    "plain_date": rf"(\d\d?\.\d\d?\.\d{{4}}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})"
-    + _THEN_A_CLOCK,
+    "day_first": _year_last(_ONLY_A_DAY, _EITHER),
+    "month_first": _year_last(_EITHER, _ONLY_A_DAY),
+    "either_first": _year_last(_EITHER, _EITHER),
+    "plain_date": f"({'|'.join(_PLAIN_DAYS)}){_THEN_A_CLOCK}",
 }
 # The forms that DuckDB casts, widest first.
 ISO_TYPES = {"instant": "TIMESTAMPTZ", "timestamp": "TIMESTAMP", "date": "DATE", "time": "TIME"}
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_EITHER_WAY = ("%d.%m.%Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y", *_EITHER_WAY)
-_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y", *_EITHER_WAY)
+_DATE_PARTS = r"(?i)^(.*?)(?:,?[ T]+(\d\d?:\d\d[\d:.,]*) ?(?:([ap])\.?m\b\.?)? ?(?:UTC|GMT|Z)?(.*))?$"
+_DAYS = ("%d-%m-%y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%Y")
+# DuckDB's own list lacks summer times, and gives BST to Bangladesh. CST, IST and BST have several meanings.
+_ZONES = {"WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 _ANY_GAP = {spelling for spellings in GAPS.values() for spelling in spellings}
 _ANY_NUMBER = re.compile(f"[-+]?({'|'.join(NUMBERS.values())})", re.ASCII)
@@ -128,16 +147,33 @@ def number_sql(digits: str, forms: Collection[str], over_a_thousand: Collection[
     return f"CASE {' '.join(cases)} END" if cases else "NULL"
 
 
-def date_sql(text: str, forms: Set[str]) -> str | None:
-    """Trimmed text as a date or time, or None where the forms do not tell the day from the month."""
-    if forms <= ISO_TYPES.keys():
-        return f"TRY_CAST({text} AS {next(kind for form, kind in ISO_TYPES.items() if form in forms)})"
-    orders = forms & {"day_first", "month_first"}
-    if len(orders) > 1 or (not orders and "either_first" in forms):
-        return None
-    days = _MONTH_FIRST if "month_first" in orders else _DAY_FIRST
-    local = f"try_strptime({text}, {literal([day + clock for day in days for clock in _CLOCKS])})"
-    return f"if(regexp_matches({text}, '^{_ISO_DATE}'), TRY_CAST({text} AS TIMESTAMP), {local})"
+def iso_date_sql(text: str, forms: Set[str]) -> str:
+    """Trimmed text in the narrowest type that holds all these forms, which are among ISO_TYPES."""
+    return f"TRY_CAST({text} AS {next(kind for form, kind in ISO_TYPES.items() if form in forms)})"
+
+
+def date_sql(text: str, is_month_first: str = "false") -> str:
+    """Trimmed text in any form of date as a TIMESTAMP, in UTC if it has a zone, or else NULL."""
+    dashed = r"regexp_replace(regexp_replace(it.day, '(\pL{3})\pL+', '\1'), '\.?[-/, ]+', '-', 'g')"
+    swapped = rf"regexp_replace({dashed}, '^(\d+)-(\d+)', '\2-\1')"
+    day = rf"""CASE WHEN regexp_matches(it.day, '^\d{{4}}') THEN TRY_CAST(replace(it.day, '.', '-') AS DATE)
+        ELSE try_strptime(if({is_month_first}, {swapped}, {dashed}), {literal(_DAYS)})::DATE END"""
+    clock = "TRY_CAST(if(it.clock = '', '0:00', replace(it.clock, ',', '.')) AS TIME)"
+    noon = r"""CASE WHEN it.half IN ('a', 'A') AND starts_with(it.clock, '12') THEN -12
+        WHEN it.half IN ('p', 'P') AND regexp_matches(it.clock, '^(0?\d|1[01]):') THEN 12 ELSE 0 END"""
+    offsets = literal([f"{hours:+03}" for hours in _ZONES.values()])
+    zone = f"""CASE WHEN regexp_full_match(it.zone, '{_OFFSET}') THEN it.zone
+        WHEN contains(it.zone, '/') THEN ' ' || it.zone
+        ELSE {offsets}[list_position({literal(list(_ZONES))}, it.zone)] END"""
+    instant = f"timezone('UTC', TRY_CAST(clocked::VARCHAR || {zone} AS TIMESTAMPTZ))"
+    moment = _let("clocked", f"{day} + {clock} + to_hours({noon})", f"if(it.zone = '', clocked, {instant})")
+    parts = f"regexp_extract({text}, {literal(_DATE_PARTS)}, ['day', 'clock', 'half', 'zone'])"
+    return _let("it", parts, moment)
+
+
+def _let(name: str, value: str, body: str) -> str:
+    """Within a CASE, DuckDB would work out a value anew each time that it is written."""
+    return f"list_transform([{value}], lambda {name}: {body})[1]"
 
 
 def _is_written(digits: str, form: str) -> str:
