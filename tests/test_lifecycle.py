@@ -78,6 +78,68 @@ def test_an_update_tells_of_new_classes_a_new_type_and_rows_left_out(con):
     assert "BIGINT in the source and VARCHAR in the model" in notes(plants(3, first=200).assign(segment=1))
 
 
+def counts(con, source, **arguments):
+    return fpduck.update(con, "m", source, **arguments).select("bags, added, replaced, skipped").fetchall()[0]
+
+
+@pytest.mark.parametrize("method", ["paper", "fpm"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "(n / 10)::DECIMAL(9, 2)",
+        "printf('%02d:00', n)",
+        "'A' || n || ' '",
+        "'e\u0301' || n",
+        "printf('2024/1/%d 6:30', n + 1)",
+    ],
+)
+def test_a_retry_from_a_csv_copy_adds_nothing(con, tmp_path, value, method):
+    con.register("train", plants(12))
+    con.execute(f"""CREATE MACRO spelt(n) AS {value};
+        CREATE TABLE t AS SELECT * REPLACE (spelt(plant[2:]::INT) AS plant, spelt(hour % 2 + 1) AS shift,
+            spelt(ord(segment) - 60) AS segment) FROM train;
+        COPY t TO '{tmp_path}/t.csv'""")
+    for first, later in [("t", tmp_path / "t.csv"), (tmp_path / "t.csv", "t")]:
+        fit(con, first, method)
+        assert counts(con, later) == (12, 0, 0, 12)
+
+
+def test_a_timedelta_is_the_same_key_as_its_text(con, tmp_path):
+    rows = TRAIN.assign(plant=pd.to_timedelta((TRAIN.index // 24 - 3) * 100_000.5, unit="s"))
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    fit(con, rows, "paper")
+    assert counts(con, tmp_path / "t.csv") == (36, 0, 0, 36)
+
+
+def test_keys_that_only_look_alike_are_told_apart_by_their_rows(con):
+    def named(rows, *keys):
+        return rows.assign(plant=rows["plant"].map(dict(zip(rows["plant"].unique(), keys))))
+
+    fit(con, named(plants(6), "1.1", "1.2", "1.3", "7", "A", "B"), "paper")
+    [added] = rows_of(fpduck.update(con, "m", named(plants(3, seed=1), "1.10", "007", "A ")))
+    assert added["bags"] == 9 and "plant '1.10' is added as a new bag, beside plant '1.1'" in added["notes"]
+    copy = named(plants(6), "1.100", "1.200", "1.300", "7", "A", "B")
+    copy.loc[copy["plant"] == "1.300", "speed"] += 1
+    assert counts(con, copy, existing="replace") == (9, 0, 1, 5)
+
+
+def test_a_level_is_known_whatever_else_its_file_holds(con, tmp_path):
+    rows = TRAIN.assign(shift=TRAIN["shift"].replace("day", "06:00"), machine=TRAIN["hour"] % 2 / 10 + 1.1)
+    rows["machine"] = rows["machine"].round(1).astype(str)
+    rows[rows["shift"] == "06:00"].to_csv(tmp_path / "few.csv", index=False)
+    fit(con, rows)
+    assert set(column(predict(con, tmp_path / "few.csv"), "known_share")) == {1}
+    assert max(column(predict(con, rows.assign(machine="1.10")), "known_share")) < 1
+
+
+def test_a_file_is_one_bag_by_any_path(con, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for plant, rows in plants(6).groupby("plant"):
+        rows.to_csv(f"{plant}.csv", index=False)
+    fit(con, "*.csv", "paper", bag="filename")
+    assert counts(con, tmp_path / "*.csv") == counts(con, "./*.csv") == (6, 0, 0, 6)
+
+
 def test_fingerprints_are_in_the_users_units(con):
     train = TRAIN.assign(waste=TRAIN["waste"].mask(TRAIN["hour"] == 0))
     fit(con, train)

@@ -104,6 +104,22 @@ def test_keys_as_format_1_spelt_them_still_match():
     assert positions(to_arrow(new), to_arrow(stored)).tolist() == [2, 1, 0, -1, -1]
 
 
+@pytest.mark.parametrize(
+    "written", ["2024-01-13 1:00 PM", "2024-01-13 15:00:00 CEST", "2024-01-13 14:00:00,0 +0100"]
+)
+def test_a_time_in_text_keeps_its_half_of_the_day_and_its_zone(con, written):
+    rows = ROWS.assign(hour=np.where(ROWS["hour"] == 0, written, "2024-01-13 12:30"))
+    ends = api.read(con, rows, bag="plant", features="speed", time="hour").series.end
+    plain = rows.replace(written, "2024-01-13 13:00")
+    assert (ends == api.read(con, plain, bag="plant", features="speed", time="hour").series.end).all()
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%y", "%d-%m-%y", "%Y-%m-%d %H:%M:%S,250", "%d/%m/%Y %H:%M CET"])
+def test_dates_in_text_are_no_factor(con, form):
+    rows = ROWS.assign(taken=pd.to_datetime(ROWS["hour"], unit="D", origin="2024-01-01").dt.strftime(form))
+    assert "taken" in api.reading(con, rows, bag="plant", label="segment", features="speed").roles.ignored
+
+
 def test_a_stream_loses_no_row_and_its_names_are_left_out(con):
     rows = plants(900, 30).assign(remark=lambda rows: "note " + rows.index.astype(str))
     table = pa.Table.from_pandas(rows)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fpduck.calls.fit import fitted
 from fpduck.calls.request import Plan, Request, Result
@@ -11,7 +12,7 @@ from fpduck.calls.scoring import UNUSUAL, scoring_scan, verdicts
 from fpduck.calls.training import Choice, left_out
 from fpduck.cells.combine import digests, renumbered, respelt, same_rows, unite
 from fpduck.cells.data import Data
-from fpduck.cells.keys import plain_spelling, positions
+from fpduck.cells.keys import lookalikes, plain_spelling, positions, same_files
 from fpduck.core.arrays import Array, table, take, to_numpy
 from fpduck.core.codes import rank
 from fpduck.core.errors import InputError, first_few, nearest
@@ -36,6 +37,7 @@ class Overlap:
 
     place: Array  # among the stored bags, or -1
     same: Array
+    relabelled: Array
 
     @property
     def changed(self) -> Array:
@@ -58,8 +60,9 @@ def update(request: Request) -> Plan:
                 f"the source has no rows to add{lost}. Fill in its bag, and its label or target."
             )
         old = stored.training() if stored.method.keeps_data else None
-        new = respelt(reading.data, bags_of(stored.tables)[0] if old is None else old.key)
-        overlap = _overlap(stored, old, new, existing)
+        new, key_notes = _with_stored_keys(stored, old, reading.data)
+        overlap = _overlap(stored, old, new)
+        _refuse_changes(stored, old, new, overlap, existing)
         replaced = int(overlap.changed.sum()) if existing == "replace" else 0
         counts = {"added": int((~overlap.same).sum()) - replaced, "replaced": replaced}
         counts["skipped"] = int(overlap.same.sum())
@@ -69,7 +72,13 @@ def update(request: Request) -> Plan:
         label_type = _label_type(request, new.vocabulary.classes, stored.label_type, source_type)
         label_notes = _label_notes(stored, new.vocabulary.classes, source_type, label_type)
         new, place = new.take(~overlap.same), overlap.place[~overlap.same]
-        notes = (*start_notes, *reading.notes, *label_notes, *_outlier_notes(stored, new, promote))
+        notes = (
+            *start_notes,
+            *reading.notes,
+            *key_notes,
+            *label_notes,
+            *_outlier_notes(stored, new, promote),
+        )
         reading = replace(reading, data=new, notes=notes)
         if old is None:
             record, tables = _updated_counts(stored, reading, place, label_type)
@@ -100,7 +109,30 @@ def _starting_point(request: Request, promote: bool) -> tuple[Stored, list[str]]
     ]
 
 
-def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) -> Overlap:
+def _with_stored_keys(stored: Stored, old: Data | None, new: Data) -> tuple[Data, list[str]]:
+    """Keys that only look like stored ones, as 0.10 and 0.1 do, are those if some have the same rows too."""
+    keys = bags_of(stored.tables)[0] if old is None else old.key
+
+    def renamed(data: Data, place: Array) -> Data:
+        key = pc.coalesce(take(keys, place), data.key)
+        return unite(data.take(np.zeros(data.bags, bool)), replace(data, key=key))
+
+    new = respelt(new, keys)
+    if "filename" in (columns := [name.lower() for name in stored.roles.bag]):
+        place = same_files(new.key, keys, columns.index("filename"))
+        new = renamed(new, np.where(positions(new.key, keys) < 0, place, -1))
+    held, place = positions(new.key, keys), lookalikes(new.key, keys)
+    place[(held >= 0) | np.isin(place, held)] = -1  # a source that has both tells them apart
+    if not (alike := place >= 0).any():
+        return new, []
+    if _overlap(stored, old, renamed(new.take(alike), place[alike])).same.any():
+        return renamed(new, place), []
+    at = int(np.argmax(alike))
+    one, other = (describe_bag(stored.roles, key.as_py()) for key in (new.key[at], keys[int(place[at])]))
+    return new, [f"{one} is added as a new bag, beside {other}: if they are one, spell them alike"]
+
+
+def _overlap(stored: Stored, old: Data | None, new: Data) -> Overlap:
     keys, labels, _ = (old.key, old.label, None) if old is not None else bags_of(stored.tables)
     place = positions(new.key, keys)
     held = place >= 0
@@ -112,8 +144,12 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
         same[same] = same_rows(old.take(np.isin(np.arange(old.bags), place[same])), new.take(same))
     elif same.any():
         same &= to_numpy(stored.tables["data_bags"]["digest"])[place] == digests(new)
-    overlap = Overlap(place, same)
+    return Overlap(place, same, relabelled)
 
+
+def _refuse_changes(
+    stored: Stored, old: Data | None, new: Data, overlap: Overlap, existing: str | None
+) -> None:
     def refuse(bags: Array, cause: str) -> None:
         if bags.any():
             first = describe_bag(stored.roles, new.key[int(np.argmax(bags))].as_py())
@@ -122,7 +158,7 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
 
     if existing == "add":
         what = "target" if stored.roles.target else "label"
-        refuse(relabelled, f"with another {what}. A bag has one {what}: use existing := 'replace'.")
+        refuse(overlap.relabelled, f"with another {what}. A bag has one {what}: use existing := 'replace'.")
     elif existing is None and new.series is not None and new.series.has_as_of:
         # 'add' would double the rows that have not changed.
         refuse(
@@ -134,7 +170,6 @@ def _overlap(stored: Stored, old: Data | None, new: Data, existing: str | None) 
         refuse(overlap.changed, "with other rows. Use existing := 'replace', or 'add' to keep both.")
     elif old is None:
         refuse(overlap.changed, "with other rows, which its method cannot take back. Fit the model again.")
-    return overlap
 
 
 def _outlier_notes(stored: Stored, new: Data, promote: bool) -> list[str]:

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from fpduck.cells.keys import plain_spelling
+from fpduck.cells.keys import plain_spelling, unpadded
 from fpduck.core.arrays import Array, to_numpy
 
 Level = str | None
@@ -45,6 +45,20 @@ def sort_key(level: Level, exact: bool = False) -> tuple[int, float, str]:
     return (0, float(text), text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else (1, 0.0, text)
 
 
+def _decimal_copies(levels: Sequence[str], known: Mapping[Level, int]) -> dict[Level, int]:
+    """The known codes, if the levels or the known ones are a DECIMAL as text, so that 0.10 is 0.1.
+
+    That takes several levels, each a known number, and equally many decimals wherever one is padded.
+    """
+    code_of = {plain_spelling(unpadded(level)): code for level, code in known.items() if level}
+    padded = levels if any(unpadded(level) != level for level in levels) else filter(None, known)
+    if len(levels) < 2 or len({len(level.partition(".")[2]) for level in padded}) > 1:
+        return {}
+    numbers = {level: plain_spelling(unpadded(level)) for level in levels}
+    are_known = code_of.keys() >= set(numbers.values())
+    return {level: code_of[number] for level, number in numbers.items()} if are_known else {}
+
+
 def encode(
     texts: pa.Array, rows: Array, *, exact: bool, known: Sequence[Level] = (), trim: bool = True
 ) -> Coded:
@@ -58,6 +72,8 @@ def encode(
     names, codes, respelt = list(known), np.empty(len(spelt), np.int32), None
     is_new = variants.keys() - code_of.keys()
     by_value = {plain_spelling(level): code for level, code in code_of.items() if level and is_new}
+    if by_value:
+        code_of = _decimal_copies(list(filter(None, variants)), code_of) | code_of
     for level in sorted(variants, key=lambda level: sort_key(level, exact)):
         members = sorted(variants[level], key=lambda at: (-weight[at], spelt[at] or ""))
         code = code_of.get(level)
