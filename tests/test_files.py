@@ -347,6 +347,34 @@ def test_a_folder_adds_a_column_but_overwrites_none(read, stock, tmp_path):
     assert read(None, "*/*/part.parquet").project("x, site, q").fetchall() == [(1, "north", "a")]
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "keys"),
+    [
+        ("n::DOUBLE", "n::VARCHAR", None),
+        ("(n / 10)::FLOAT", "(n / 10)::DOUBLE", None),
+        ("n + 9007199254740992", "n::DOUBLE", None),
+        ("DATE '2024-01-01' + n::INT", "(DATE '2024-01-01' + n::INT)::TIMESTAMP::VARCHAR", None),
+        ("n + 9007199254740992", "(n + 9007199254740992)::UBIGINT", 3),
+        ("n", "n::DOUBLE", 3),
+        ("n", "n::VARCHAR", 3),
+        ("(n / 10)::DECIMAL(9, 2)", "n / 10", 3),
+        ("DATE '2024-01-01' + n::INT", "(DATE '2024-01-01' + n::INT)::TIMESTAMP", 3),
+        ("NULL::DOUBLE", "'A' || n", 3),
+    ],
+)
+def test_parquet_keys_of_two_types_are_the_same_or_refused(read, stock, tmp_path, one, other, keys):
+    for name, key in {"a": one, "b": other}.items():
+        write(stock.sql(f"SELECT {key} AS K, n AS x FROM range(3) t(n)"), tmp_path / f"{name}.parquet")
+    if keys:
+        assert read(None, "*.parquet", text=["k"]).aggregate("count(DISTINCT k)").fetchall() == [(keys,)]
+    else:
+        with pytest.raises(
+            fpduck.InputError, match=r'"k" is \w+ in .*[ab].parquet. and \w+ in .*[ab].parquet'
+        ):
+            read(None, "*.parquet", text=["k"])
+        assert len(read(None, "*.parquet", ignore=["k"]).fetchall()) == 6
+
+
 def test_one_warning_for_each_cause_and_only_for_columns_in_use(read, caplog):
     content = "k,x,y,z\n" + "day,1.5,2.5,3.5\n" * 5 + "day.,bad,bad,bad\n"
     read(content)

@@ -13,8 +13,7 @@ from functools import lru_cache
 import duckdb
 
 from fpduck.core.errors import PREFIX, InputError, StorageError
-from fpduck.core.sql import literal, quote
-from fpduck.files import cells, paths
+from fpduck.files import cells, parquet, paths
 
 
 def is_file(source: str) -> bool:
@@ -70,7 +69,7 @@ def _query(
     ignore: Sequence[str] | None,
 ) -> str:
     if paths.format_of(path) == "parquet":
-        return _parquet(cursor, files, names)
+        return parquet.table_sql(cursor, files, text, names, ignore)
 
     from fpduck.files import delimited
     from fpduck.files.table import table_sql
@@ -89,24 +88,6 @@ def _query(
         if not re.search("parallel ?= ?false", str(error)):
             raise
         return table(delimited.grids(cursor, files, names, parallel=False))
-
-
-def _parquet(cursor: duckdb.DuckDBPyConnection, files: list[str], names: Sequence[str]) -> str:
-    """Folders such as year=2024 become columns, as in DuckDB, but never in place of a file's own."""
-    reader = f"read_parquet({literal(list(map(paths.exactly, files)))}, union_by_name = true"
-    own = {
-        row[0].lower()
-        for row in cursor.execute(f"DESCRIBE FROM {reader}, hive_partitioning = false)").fetchall()
-    }
-    partitions = {key.lower(): key for key in re.findall(r"([^/\\=]+)=[^/\\=]*[/\\]", files[0])}
-    added = {name: sql for name, sql in paths.PLACES.items() if name in map(str.lower, names)}
-    if own & partitions.keys():
-        reader += ", hive_partitioning = false"
-        for key in partitions.values():
-            pattern = literal(rf".*(?:^|[/\\]){re.escape(key)}=([^/\\]*)[/\\]")
-            added[key] = f"url_decode(regexp_extract(filename, {pattern}, 1))"
-    extra = "".join(f", {sql} AS {quote(name)}" for name, sql in added.items() if name.lower() not in own)
-    return f"SELECT *{extra} FROM {reader})"
 
 
 @contextmanager
