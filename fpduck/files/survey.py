@@ -20,7 +20,10 @@ _WIDE, _NARROW = ("".join(chr(code + shift) for code in range(0x21, 0x7F)) for s
 _PLAINEST = f"rtrim(translate(value, {literal(_WIDE)}, {literal(_NARROW)}), '.')"
 _LOCAL = literal(sorted(DATES.keys() - ISO_TYPES.keys()))
 _SHORT_DATE = literal(r"^\d\d[-/.]\d\d[-/.]\d\d(\D|$)")
-_FORM = f"""CASE WHEN looks NOT IN {_LOCAL} THEN looks
+# Most dates need not be parsed to know that they can be: every month has 28 days.
+_SAFE_DAY, _SAFE_CLOCK = r"(0?[1-9]|1\d|2[0-8])", r"([01]?\d|2[0-3])(:[0-5]\d){1,2}"
+_SAFE_DATE = literal(rf"{_SAFE_DAY}(\.(0?[1-9]|1[0-2])\.|/{_SAFE_DAY}/)\d+( {_SAFE_CLOCK})?")
+_FORM = f"""CASE WHEN looks NOT IN {_LOCAL} THEN looks WHEN regexp_full_match(value, {_SAFE_DATE}) THEN looks
     WHEN {date_sql("value", "looks = 'month_first'")} IS NULL THEN 'bad_date'
     ELSE looks END"""
 
