@@ -149,6 +149,48 @@ SELECT ARRAY[1] @> '{}'::int[], '{}'::int[] <@ '{}'::int[], string_to_array(s, '
     ' ') && '{alpha,x}', kind = ANY(string_to_array(s, ' ')) FROM t ORDER BY id;
 SELECT count(*) FROM t a JOIN t b ON a.id = ANY(ARRAY[b.small] || 1) WHERE NOT a.kind = ANY(string_to_array(b.s, ' '));
 
+-- Filters: the types in which IN, ANY, BETWEEN and CASE compare
+
+SELECT r IN (0.1), r IN (0.1, 2.1), r NOT IN (0.1, 2.1), r IN ('0.1'), r IN (0.1, NULL), r IN (0.1::float8, 2.1), r IN (0.1, n),
+    r IN (0.1, 2.1, n + 1), r IN (n, '0.1'), r IN (0.123456789, 2.0999999046325684), p IN (r, 3), p IN (0.1::real, 3)
+FROM (VALUES (0.1::real, 1, 0.1), (2.1, 2, 2.1), (0.123456789, NULL, NULL)) v(r, n, p);
+SELECT r = ANY(ARRAY[0.1, 2.5]), r = ANY('{0.1,2.5}'), r <> ALL(ARRAY[0.1, 2.5]), r = ANY(ARRAY[0.1]::real[]), 0.1 = ANY(ARRAY[r]),
+    r = ANY('{0.1}'::numeric[]), r IN (SELECT 0.1), r > ALL(SELECT 0.1), 0.1 IN (SELECT r), r IN (VALUES (0.1), (2.5)),
+    r = ANY(VALUES (0.1), (2.5)), r BETWEEN 0 AND '0.1', r NOT BETWEEN 0 AND 0.1, r BETWEEN SYMMETRIC '0.1' AND 0, r = p,
+    r BETWEEN p AND p, CASE r WHEN 0.1 THEN 1 WHEN '0.1' THEN 2 END, nullif(r, 0.1)
+FROM (VALUES (0.1::real, 0.1), (2.5, 2.5), (NULL, NULL)) v(r, p);
+SELECT d IN ('2024-01-31 10:00', ts), d BETWEEN '2024-01-31 10:00' AND ts, d >= '10/11/24', '1/31/24' IN (SELECT d FROM t),
+    d = ANY(ARRAY['1/31/24']::date[]), CASE d WHEN '1/31/24' THEN 1 END, CASE ok WHEN 'on' THEN 1 END,
+    kind::char(3) = ANY(ARRAY['A']), (d, d + 3) OVERLAPS ('1/2/24', '2/2/24'), ARRAY[x]::text[] FROM t ORDER BY id;
+SELECT r IN (0.1, 5.4), CASE kind WHEN 'A' THEN 'x' END, count(*) FROM t GROUP BY r IN (0.1, 5.4), CASE kind WHEN 'A' THEN 'x' END
+HAVING count(*) BETWEEN 1 AND 100 AND max(r) NOT IN (0.1, min(r)) ORDER BY 1, 2;
+SELECT * FROM (VALUES (DATE '2024-01-01', 1.5), ('10/11/24', '2.25')) v UNION ALL (SELECT '1/2/24', NULL) ORDER BY 1;
+SELECT count(b), count(DISTINCT b), count(*) FILTER (WHERE b IS NULL), count(*) FILTER (WHERE b IS NOT NULL)
+FROM t a LEFT JOIN t b ON b.id = a.id + 30 WHERE NOT EXISTS (SELECT FROM t c WHERE c.id = a.n);
+
+-- Dates as people write them, and the edges of a day
+
+SELECT '10/11/24'::date, '10/11/69'::date, '10/11/70'::date, '1/2/3'::date, '1-2-2024'::date, '1.2.24'::date, '240102'::date,
+    '0010-11-24'::date, '05-Jan-24'::date, 'Sept 5 24'::date, '2024 Jan 5'::date, '5JAN2024'::date, '10/11/24 3:04 pm'::timestamp,
+    'Fri, 05 Jan 2024 10:00:00 GMT'::timestamptz, '20240102T030405'::timestamp, '12:04 AM'::time, '10:00+02'::time,
+    '0044-03-15 BC'::date < '0001-01-01';
+SELECT v::date, v::timestamp, v::timestamptz FROM (VALUES ('10/11/24'), ('1-2-70 10:00'), ('1/2/2024 12:00:01AM'), ('20240102'),
+    ('2024-01-02 3:04 PM'), ('2024-07-02 10:00 PST'), ('2024-07-02T10:00:00Z'), ('2024-01-02 10:00:00 America/Lima'),
+    (' 2024/1/2 '), ('infinity'), (NULL)) q(v);
+SELECT to_date('10/11/69', 'MM/DD/YY'), to_date('10/11/2024', 'MM/DD/YY'), to_date('700102', 'YYMMDD'),
+    to_date('2024-W05', 'IYYY-"W"IW'), to_date(to_char(d, 'IYYY-IW'), 'IYYY-IW') FROM t ORDER BY id;
+SELECT date_bin('1 day', d, '2000-01-01'), date_bin('7 days', d, DATE '2000-01-01'), date_bin('1 day', d, TIMESTAMP '2000-01-01'),
+    date_bin('5 hours', ts, '2030-01-01'), count(*) OVER (ORDER BY d RANGE '30 days' PRECEDING) FROM t ORDER BY id;
+SELECT moment + step, step + moment, moment - step, moment + '1 day'
+FROM (VALUES (TIMESTAMPTZ '2024-10-26 02:30'), ('2024-09-27 02:30'), ('2024-10-27 00:30+00'), ('2024-10-28 02:30'),
+    ('2024-03-30 02:30')) m(moment), (VALUES (1, INTERVAL '1 day'), (2, '1 mon'), (3, '1 min'), (4, '-1 day 1 hour')) s(n, step)
+ORDER BY moment, n;
+SELECT ts::time(0), ts::time(3), span::interval(0), (-span)::interval(0), span::time, ts::time::interval, '23:59:59.9999999'::time,
+    '1969-07-20 20:17:00.5'::timestamp(0), 'infinity'::timestamp(0), (to_char(ts, 'HH24:MI:SS.US') || '9')::time FROM t ORDER BY id;
+SELECT "current_date" = "current_timestamp"::date, "localtimestamp"::time = "localtime", "current_time" IS NULL,
+    extract(microsecond FROM localtime(0)) % 1000000, age(TIMESTAMP '2020-01-01') = age("current_date", TIMESTAMP '2020-01-01')
+FROM (SELECT current_date, current_timestamp, current_time, localtimestamp, localtime) clock;
+
 -- In the manner of Tableau
 
 SELECT CAST(TRUNC(EXTRACT(YEAR FROM "t"."d")) AS INTEGER) * 100

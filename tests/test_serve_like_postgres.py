@@ -92,6 +92,7 @@ GRAMMAR = {
         "<text> {LIKE|NOT LIKE|ILIKE|SIMILAR TO|NOT SIMILAR TO} {'a%'|'%\\_%'|'_e%'|'[a-c]+%'|s}",
         "<text> {~|~*|!~|!~*} {'^a'|'b.c'|'[[:upper:]]'}",
         "<bool> {AND|OR} NOT <bool>",
+        "{r|r * 1::real|x|price} {IN|NOT IN} ({0.1|'5.4'|r|price}, {-4.3|2.5|n|NULL|0.3::float8}{|, 5.4})",
         "<int> {IN (1, 7, NULL)|BETWEEN -5 AND 50|= ANY(ARRAY[7, 100])}",
     ],
     "date": ["{d|DATE '2024-01-31'}", "<{stamp|zoned}>::date", "(<date> {+|-} {small|30})"],
@@ -206,6 +207,13 @@ def test_written_queries(pair, sql):
 def test_extract_refuses_what_would_be_infinite(pair):
     with pytest.raises(psycopg.Error, match="Use date_part"):
         pair[0].execute("SELECT extract(year FROM 'infinity'::date)")
+
+
+@pytest.mark.parametrize("written", ["'24-10-11'", "'10/11/24 at noon'", "concat('24/10/', 11)"])
+def test_a_short_first_field_is_never_the_year(pair, written):
+    for connection in pair[:2]:
+        with pytest.raises(psycopg.DataError):
+            connection.execute(f"SELECT {written}::date")
 
 
 def test_numbers_are_written_digit_for_digit(pair):

@@ -1,6 +1,6 @@
 """PostgreSQL's SQL to DuckDB's, with PostgreSQL's meanings.
 
-parsing → queries (sources, scopes) → expressions → casts, operators, functions
+parsing → queries (sources, scopes) → expressions → casts, comparisons, operators, functions
 
 Nothing here is trusted. The guard checks what comes out, and each query by which a type is found.
 """

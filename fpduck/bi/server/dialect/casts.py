@@ -3,7 +3,7 @@
 import re
 from decimal import InvalidOperation
 
-from fpduck.bi.server.dialect.literals import interval_sql, moment_sql
+from fpduck.bi.server.dialect.literals import DAY, in_iso_form, interval_sql, moment_sql
 from fpduck.bi.server.dialect.values import (
     INTEGERS,
     MOMENTS,
@@ -28,6 +28,7 @@ TEXTS = ("text", "bpchar", "char")
 _CLOCKS = ("time", "timestamp", "timestamptz")
 # Seconds with more than six decimals, which DuckDB cuts off. PostgreSQL rounds them, a half to even.
 _ROUNDS_UP = r"\.(\d{6}[6-9]|\d{6}5\d*[1-9]|\d{5}[13579]5)"
+_FLOAT_DIGITS = {"float4": 6, "float8": SURE_DIGITS}
 _BOOLEANS = {"on": "true", "off": "false"}
 
 
@@ -66,16 +67,24 @@ def cast(value: Value, name: str) -> Value:
         return _numeric(value)
     if name in INTEGERS and source.is_inexact:
         value = rounded(value, 0)
-    if name == "float8" and source.name == "numeric" and source.digits > SURE_DIGITS and source.scale:
-        value = fill("$0::VARCHAR", "text", value)  # DuckDB's own conversion can miss the nearest DOUBLE
+    if source.name == "numeric" and source.scale and source.digits > _FLOAT_DIGITS.get(name, MOST_DIGITS):
+        value = fill("$0::VARCHAR", "text", value)  # DuckDB's own conversion can miss the nearest float
     if name == "bytea" and source.name in TEXTS:
         return fill(r"if($0 ^@ '\x', unhex($0[3:]), encode($0))", target, value)
-    if name in _CLOCKS and source.name in TEXTS:
-        return fill(f"$0::{name} + to_microseconds(regexp_matches($0, '{_ROUNDS_UP}')::INT)", target, value)
+    if name in (*MOMENTS, "time") and source.name in TEXTS:
+        read = fill(f"$0::{name}", target, in_iso_form(value, name))
+        return _later(read, f"regexp_matches($1, '{_ROUNDS_UP}')::INT", value) if name in _CLOCKS else read
+    if (source.name, name) == ("time", "interval"):
+        return fill("to_microseconds(epoch_us($0))", target, value)
+    if (source.name, name) == ("interval", "time"):
+        return fill("TIME '00:00' + $0", target, value)
     if name == "time" and source.name == "timestamptz":
         value = cast(value, "timestamp")
     if target.is_array and source.is_array and target.element.name == "numeric":
         return value if source.element.name in ("numeric", *INTEGERS) else fill("$0::DOUBLE[]", target, value)
+    if target.is_array and source.is_array and "_text" in (name, source.name) and name[1:] not in NAMED_OIDS:
+        item = cast(Value("_item", source.element), name[1:])
+        return fill(f"list_transform($0, lambda _item: {item.sql})", target, value)
     keeps_digits = name in INTEGERS and source.name in INTEGERS
     return Value(f"CAST({value.sql} AS {target.stored})", target, value.constant if keeps_digits else None)
 
@@ -108,9 +117,21 @@ def with_modifiers(value: Value, sizes: list[int]) -> Value:
             return fill(f"if({too_large}, error({message}), $0)", value.type, value)
         case "timestamp" | "timestamptz" | "time", [decimals] if decimals < 6:
             step = 10 ** (6 - decimals)
-            change = f"(microsecond($0) + {step // 2}) // {step} * {step} - microsecond($0)"
-            return fill(f"$0 + to_microseconds({change})", value.type, value)
+            # A half goes away from the start of 2000, from which PostgreSQL counts.
+            early = "0" if value.type.name == "time" else "(epoch($0) < 946684800)::INT"
+            nearest = f"(microsecond($0) + {step // 2} - {early}) // {step} * {step}"
+            return _later(value, f"coalesce({nearest} - microsecond($0), 0)")
+        case "interval", [decimals] if decimals < 6:
+            return _later(value, f"round(microsecond($0), {decimals - 6}) - microsecond($0)")
     return value
+
+
+def _later(value: Value, microseconds: str, *operands: Value) -> Value:
+    """A time that is rounded up to midnight is 24:00, the end of its day."""
+    template = f"$0 + to_microseconds({microseconds})"
+    if value.type.name == "time":
+        template = f"if(epoch_us($0) + {microseconds} >= {DAY}, TIME '24:00', {template})"
+    return fill(template, value.type, value, *operands)
 
 
 def rounded(value: Value, places: int, how: str = "round") -> Value:
@@ -142,7 +163,7 @@ def _numeric(value: Value) -> Value:
     if kind.name in INTEGERS:
         exact = Type.decimal(kind.digits, 0)
         return Value(f"CAST({value.sql} AS {exact.stored})", exact, value.constant)
-    digits = {"float4": 6, "float8": SURE_DIGITS}.get(kind.name)  # PostgreSQL keeps no more
+    digits = _FLOAT_DIGITS.get(kind.name)  # PostgreSQL keeps no more
     result = without_noise(value, digits) if digits else fill("$0::DOUBLE", Type.inexact(), value)
     result.is_nearest = True
     return result
@@ -169,8 +190,8 @@ def _constant(written: str, target: Type) -> Value:
         raise Refusal(State.BAD_VALUE, f"{literal(written)} is not an integer.")
     if name in _CLOCKS and re.search(_ROUNDS_UP, written):
         cut = _constant(re.sub(r"(\.\d{6})\d+", r"\1", written), target)
-        return fill("$0 + to_microseconds(1)", target, cut)
-    if name in MOMENTS:
+        return _later(cut, "1")
+    if name in (*MOMENTS, "time"):
         return Value(moment_sql(written, name), target)
     if name == "interval":
         return Value(interval_sql(written), target, written)

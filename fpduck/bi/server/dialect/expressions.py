@@ -1,6 +1,6 @@
 """The rule for each kind of expression. A rule is given operands that are already rewritten."""
 
-from collections.abc import Callable
+import re
 from dataclasses import replace
 
 from sqlglot import exp
@@ -8,29 +8,28 @@ from sqlglot import exp
 from fpduck.bi.server.dialect import json_values, patterns, times
 from fpduck.bi.server.dialect.aggregates import AGGREGATES, aggregate
 from fpduck.bi.server.dialect.casts import TEXTS, cast, with_modifiers
+from fpduck.bi.server.dialect.comparisons import (
+    SIGNS,
+    between,
+    comparison,
+    membership,
+    quantified,
+    row_test,
+    spell_out_tests,
+    whole_row,
+)
 from fpduck.bi.server.dialect.functions import SYNONYMS, call
 from fpduck.bi.server.dialect.operators import (
     arithmetic,
-    comparable,
     concatenation,
-    row_comparison,
     unified,
     widened,
 )
-from fpduck.bi.server.dialect.parsing import Node, call_name, duckdb_sql
-from fpduck.bi.server.dialect.scopes import CHOICES, WRAPPERS, Scope, choices, first_operand
-from fpduck.bi.server.dialect.values import OTHER, UNKNOWN, VOLATILE, Type, Value, fill, number, text
-from fpduck.bi.server.parameters import array_elements
+from fpduck.bi.server.dialect.parsing import Node, call_name
+from fpduck.bi.server.dialect.scopes import CHOICES, WRAPPERS, Scope, choices, convert, first_operand, place
+from fpduck.bi.server.dialect.values import OTHER, UNKNOWN, VOLATILE, Value, fill, number, text
 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.Pow: "^"}
-_COMPARISONS: dict[type, str] = {
-    exp.EQ: "=",
-    exp.NEQ: "<>",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-}
 _JSON_OPERATORS = {exp.JSONBExtract: "#>", exp.JSONBExtractScalar: "#>>", exp.JSONBContainsTopKey: "?"}
 _ARRAY_OPERATORS = {exp.ArrayContainsAll: "@>", exp.ArrayContainedBy: "<@", exp.ArrayOverlaps: "&&"}
 _NOT_VALUES = (exp.Star, exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order, exp.Alias)
@@ -53,6 +52,10 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
     """None if the node is to stay, though its operands may have been converted."""
     value = scope.value
     match node:
+        case exp.Literal() | exp.Neg() if (
+            node.is_number and isinstance(node.parent, exp.In) and node.arg_key != "this"
+        ):
+            pass  # `membership` reads it. To replace each item of a long list would take quadratic time.
         case exp.Literal() if node.is_number and not node.is_int:
             return number(node.name)
         case exp.ByteString() | exp.RawString() | exp.National():
@@ -69,25 +72,38 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
             return call(_ARRAY_OPERATORS[type(node)], unified([value(node.this), value(node.expression)]))
         case exp.DPipe():
             return concatenation(value(node.this), value(node.expression))
-        case exp.Binary(this=exp.Tuple()) | exp.In(this=exp.Tuple()) if row := _row_test(node, scope):
+        case exp.Binary(this=exp.Tuple()) | exp.In(this=exp.Tuple()) if row := row_test(node, scope):
             return row
-        case exp.Binary() if isinstance(node, (*_COMPARISONS, exp.NullSafeEQ, exp.NullSafeNEQ)):
-            return _comparison(node, scope)
-        case exp.Between():
-            _convert([node.this, node.args["low"], node.args["high"]], comparable, scope)
-        case exp.In() if node.expressions:
-            _convert([node.this, *node.expressions], comparable, scope)
+        case exp.Binary() if isinstance(node, (*SIGNS, exp.NullSafeEQ, exp.NullSafeNEQ)):
+            return comparison(node, scope)
+        case exp.Between() if not isinstance(node.this, exp.Tuple):
+            return between(node, scope)
+        case exp.In() if not isinstance(node.this, exp.Tuple):
+            return membership(node, scope)
         case exp.Array() if not node.find(exp.Comprehension, exp.Select):
-            _convert(node.expressions, unified, scope)
+            convert(node.expressions, unified, scope)
         case exp.Ordered() if (key := node.this.meta.get("value")) and key.constant is not None:
             place(fill("coalesce($0)", key.type, key), node.this)  # a constant, not a column's number
         case exp.Case():
-            _convert(choices(node), unified, scope)
+            spell_out_tests(node, scope)
+            convert(choices(node), unified, scope)
         case exp.Limit() | exp.Offset() | exp.Fetch() | exp.Connector() | exp.Not() | exp.Where():
             wanted = "bool" if isinstance(node, exp.Connector | exp.Not | exp.Where) else "int8"
             for part in node.iter_expressions():
                 if "value" in part.meta and value(part).on_cast:
                     cast(value(part), wanted)
+        case exp.WindowSpec():
+            for end in node.iter_expressions():
+                if end.is_string and not re.fullmatch(r"[\d.]+", end.name):  # RANGE '1 day' PRECEDING
+                    place(cast(value(end), "interval"), end)
+        case (
+            exp.CurrentDate()
+            | exp.CurrentTime()
+            | exp.CurrentTimestamp()
+            | exp.Localtime()
+            | exp.Localtimestamp()
+        ):
+            return times.current(node.sql_name().lower())
         case exp.Bracket(expressions=[exp.Slice() as bounds]):
             for bound, least in ((bounds.this, 1), (bounds.expression, 0)):
                 if bound and value(node.this).type.is_array:  # not from the end
@@ -100,19 +116,13 @@ def rewritten(node: Node, scope: Scope) -> Value | None:
             node.replace(node.expression)
         case exp.Column(this=exp.Identifier(quoted=False)) if node.name.upper() == "ALL":
             node.replace(exp.var("ALL"))  # DuckDB's ORDER BY ALL
+        case exp.Column(table="") if any(source.name == node.name.lower() for source in scope.sources):
+            return whole_row(node, scope)
         case exp.Anonymous() | exp.Window() | exp.Filter() | exp.WithinGroup():
             return _call(node, scope)
         case _:
             return _pattern_match(node, scope) or _call_with_keywords(node, scope)
     return None
-
-
-def place(value: Value, node: Node) -> Node:
-    """Puts a value where the node was."""
-    finished = exp.var(value.sql)
-    finished.meta["value"] = value
-    node.replace(finished)
-    return finished
 
 
 def type_name(kind: exp.DataType) -> str | None:
@@ -152,71 +162,6 @@ def _element(items: Value, position: Value) -> Value | None:
     )  # not from the end
 
 
-def _convert(nodes: list[Node], how: Callable[[list[Value]], list[Value]], scope: Scope) -> None:
-    """Plain columns are left alone: DuckDB compares them rightly, and to find their types costs a query."""
-    if any(isinstance(node, exp.Tuple) for node in nodes) or all(
-        isinstance(node, exp.Column) for node in nodes
-    ):
-        return
-    values = [scope.value(node) for node in nodes]
-    for node, before, after in zip(nodes, values, how(values)):
-        if after is not before:
-            place(after, node)
-
-
-def _row_test(node: Node, scope: Scope) -> Value | None:
-    fields = [scope.value(field) for field in node.this.expressions]
-    if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-        test = "IS NOT NULL" if node.args.get("negate") else "IS NULL"
-        return fill(" AND ".join(f"${at} {test}" for at in range(len(fields))), "bool", *fields)
-    sign, rows = (
-        ("=", node.expressions)
-        if isinstance(node, exp.In)
-        else (_COMPARISONS.get(type(node)), [node.expression])
-    )
-    if not (
-        sign
-        and rows
-        and all(isinstance(row, exp.Tuple) and len(row.expressions) == len(fields) for row in rows)
-    ):
-        return None
-    tests = [row_comparison(sign, fields, [*map(scope.value, row.expressions)]) for row in rows]
-    return fill(" OR ".join(f"${at}" for at in range(len(tests))), "bool", *tests)
-
-
-def _comparison(node: exp.Binary, scope: Scope) -> Value | None:
-    array = _quantified(node.expression)
-    if array is None:
-        if not isinstance(node.expression, exp.Any | exp.All):
-            _convert([node.this, node.expression], comparable, scope)
-        return None
-    left, items = scope.value(node.this), scope.value(array)
-    if items.type == UNKNOWN and items.constant is not None and left.type.name in ("text", "other"):
-        listed = ", ".join(
-            "NULL" if item is None else text(item).sql for item in array_elements(items.constant)
-        )
-        place(Value(f"[{listed}]", items.type), array)
-    elif items.type == UNKNOWN:
-        place(cast(items, "_text" if left.type.name in ("unknown", "other") else f"_{left.type.name}"), array)
-    elif left.type == UNKNOWN and items.type.is_array:
-        place(cast(left, items.type.element.name), node.this)
-    if items.constant is not None or isinstance(array, exp.Array):
-        return None
-    # DuckDB takes a NULL array for an empty one.
-    return Value(f"(CASE WHEN {items.sql} IS NOT NULL THEN {duckdb_sql(node)} END)", Type.named("bool"))
-
-
-def _quantified(node: Node) -> Node | None:
-    """The array in ANY(array) or ALL(array)."""
-    if isinstance(node, exp.Any | exp.All):
-        inside = node.this.unnest()
-    elif call_name(node) in ("all", "some"):
-        inside = node.expressions[0]
-    else:
-        return None
-    return None if isinstance(inside, exp.Query) else inside
-
-
 def _pattern_match(node: Node, scope: Scope) -> Value | None:
     escape = scope.value(node.expression) if isinstance(node, exp.Escape) else None
     test = node.this if escape else node
@@ -231,7 +176,7 @@ def _pattern_match(node: Node, scope: Scope) -> Value | None:
         result = patterns.matches(subject, pattern, text("i" if sign.endswith("*") else ""))
     elif isinstance(test, exp.Like | exp.ILike):
         like = f"$0 {'NOT ' if negated else ''}{test.key.upper()}"
-        if (array := _quantified(test.expression)) is not None:
+        if (array := quantified(test.expression)) is not None:
             every = "and" if "all" in (test.expression.key, call_name(test.expression)) else "or"
             tests = f"list_transform($1, lambda _pattern: {like} _pattern ESCAPE '\\')"
             template = (
@@ -263,7 +208,9 @@ def _call_with_keywords(node: Node, scope: Scope) -> Value | None:
             name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "btrim")
             arguments = [node.this, node.expression]
         case exp.Overlaps():
-            return times.overlaps(*map(scope.value, [*node.this.expressions, *node.expression.expressions]))
+            return times.overlaps(
+                *unified([*map(scope.value, [*node.this.expressions, *node.expression.expressions])])
+            )
         case _:
             return None
     return call(name, [scope.value(argument) for argument in arguments if argument])
@@ -287,13 +234,13 @@ def _call(node: Node, scope: Scope) -> Value | None:
 
         return aggregate(name, scope.value(first_operand(node)), over)
     if name in ("lag", "lead", "nullif") and len(function.expressions) == (2 if name == "nullif" else 3):
-        _convert([function.expressions[0], function.expressions[-1]], widened, scope)
+        convert([function.expressions[0], function.expressions[-1]], widened, scope)
     if name == "make_interval":
         return _make_interval(node.expressions, scope)
     if function is not node or any(isinstance(argument, _NOT_VALUES) for argument in node.expressions):
         return None
     if name in CHOICES:
-        _convert(node.expressions, unified, scope)
+        convert(node.expressions, unified, scope)
     if name == "regexp_matches" and node.find_ancestor(exp.Where, exp.Case, exp.Having, exp.Join):
         return None  # PostgreSQL's gives rows, which cannot stand here. This is DuckDB's test.
     return call(name, [scope.value(argument) for argument in node.expressions])

@@ -8,7 +8,7 @@ from functools import partial
 from fpduck.bi.server.dialect import patterns, times, to_char
 from fpduck.bi.server.dialect.casts import cast, rounded, shown
 from fpduck.bi.server.dialect.number_formats import to_number
-from fpduck.bi.server.dialect.operators import arithmetic, unified
+from fpduck.bi.server.dialect.operators import arithmetic, row_comparison, unified
 from fpduck.bi.server.dialect.overloads import overload
 from fpduck.bi.server.dialect.values import (
     INTEGERS,
@@ -19,6 +19,7 @@ from fpduck.bi.server.dialect.values import (
     common_type,
     fill,
     number,
+    slots,
     text,
 )
 from fpduck.bi.server.pgtypes import BY_NAME
@@ -124,20 +125,22 @@ def _substring(subject: Value, second: Value) -> Value | None:
     return patterns.substring(subject, second) if is_pattern else None
 
 
+def _nullif(value: Value, other: Value) -> Value | None:
+    if value.type.name != "float4":
+        return None
+    return fill("if($1, NULL, $0)", value.type, value, row_comparison("=", [value], [other]))
+
+
 def _concat(*parts: Value) -> Value | None:
-    return fill(f"concat({_slots(len(parts))})", "text", *map(shown, parts))
+    return fill(f"concat({slots(len(parts))})", "text", *map(shown, parts))
 
 
 def _concat_ws(separator: Value, *parts: Value) -> Value:
-    return fill(f"concat_ws({_slots(len(parts) + 1)})", "text", *map(shown, (separator, *parts)))
+    return fill(f"concat_ws({slots(len(parts) + 1)})", "text", *map(shown, (separator, *parts)))
 
 
 def _count_nulls(test: str, *values: Value) -> Value:
     return fill(" + ".join(f"(${at} {test})::INT" for at in range(len(values))), "int4", *values)
-
-
-def _slots(count: int) -> str:
-    return ", ".join(f"${at}" for at in range(count))
 
 
 def _quote_nullable(value: Value) -> Value:
@@ -191,10 +194,12 @@ _FUNCTIONS: dict[str, Callable[..., Value | None]] = {
     **{how: partial(_rounding, how) for how in ("round", "trunc", "floor", "ceil")},
     **{name: partial(_real_valued, name) for name in ("sqrt", "exp", "ln", "log", "log10")},
     **{name: partial(_cast_by_call, name) for name in ("date", "text", "float4", "float8", *INTEGERS)},
+    **{name: partial(times.current, name) for name in ("localtime", "localtimestamp")},
     "to_hex": _to_hex,
     "make_timestamptz": times.make_timestamptz,
     "mod": partial(arithmetic, "%"),
     "power": partial(arithmetic, "^"),
+    "nullif": _nullif,
     "sign": _sign,
     "div": _div,
     "width_bucket": _width_bucket,
@@ -219,6 +224,8 @@ _FUNCTIONS: dict[str, Callable[..., Value | None]] = {
     "extract": times.extract,
     "date_part": times.date_part,
     "date_trunc": times.date_trunc,
+    "date_bin": times.date_bin,
+    "age": times.age,
     "timezone": times.timezone,
     "to_char": to_char.to_char,
     "to_date": to_char.to_date,

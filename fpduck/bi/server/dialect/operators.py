@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fpduck.bi.server.dialect.casts import NAMED_OIDS, cast, without_noise
 from fpduck.bi.server.dialect.overloads import overload
+from fpduck.bi.server.dialect.times import shifted
 from fpduck.bi.server.dialect.values import (
     INTEGERS,
     MOMENTS,
@@ -26,6 +27,10 @@ def arithmetic(sign: str, left: Value, right: Value) -> Value | None:
             return fill("$0 // $1", OTHER, left, right)
         if sign == "-" and names <= {*MOMENTS}:
             left, right = unified([left, right])
+        if sign == "+" and right.type.name == "timestamptz":
+            left, right = right, left
+        if sign in "+-" and left.type.name == "timestamptz" and right.type.name in ("interval", "unknown"):
+            return shifted(sign, left, right)
         return overload(sign, [left, right])
     left, right = unified([left, right])
     name = max(names, key=NUMBERS.index)

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from sqlglot import exp
 
-from fpduck.bi.server.dialect.expressions import place, rewritten
+from fpduck.bi.server.dialect.expressions import rewritten
 from fpduck.bi.server.dialect.functions import SYNONYMS, call, series_bounds
 from fpduck.bi.server.dialect.operators import unified
 from fpduck.bi.server.dialect.parsing import Node, call_name, duckdb_sql
@@ -13,7 +13,9 @@ from fpduck.bi.server.dialect.scopes import (
     Columns,
     Relation,
     Scope,
+    convert,
     has_many_columns,
+    place,
     relation_of,
     subquery_value,
 )
@@ -40,6 +42,8 @@ class Walker:
             output = self._select(node, scope)
         elif isinstance(node, exp.Values):
             self._expressions(node.expressions, scope)
+            for column in zip(*(row.expressions for row in node.expressions)):
+                convert(list(column), unified, scope)
             rows = [row.expressions or [row] for row in node.expressions]
             output = partial(_merged, [partial(_row, row, scope) for row in rows])
         elif isinstance(node, exp.SetOperation):
@@ -74,6 +78,8 @@ class Walker:
         scope.definitions += (lambda: f"WITH {'RECURSIVE ' if recursive else ''}{duckdb_sql(cte)}",)
 
     def _select(self, node: exp.Select, scope: Scope) -> Output:
+        if isinstance(node.parent, exp.Exists) and not node.expressions:
+            node.select("1", copy=False)
         for item in list(node.expressions):
             if not (isinstance(item, exp.Alias | exp.Column) or item.is_star or has_many_columns(item)):
                 item.replace(named := exp.Alias(alias=exp.to_identifier(_column_name(item), quoted=True)))
@@ -209,7 +215,7 @@ def _row(items: list[Node], scope: Scope) -> Columns:
 
 def _type_constants(operation: exp.SetOperation, output: Output, scope: Scope) -> None:
     """A quoted constant takes the type of the other side's column. DuckDB would make that column text."""
-    for side in (operation.this, operation.expression):
+    for side in (operation.this.unnest(), operation.expression.unnest()):
         items = side.expressions if isinstance(side, exp.Select) and not side.is_star else []
         for at, item in enumerate(item.unalias() for item in items):
             if item.is_string and at < len(output()):

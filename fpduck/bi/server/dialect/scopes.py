@@ -153,6 +153,27 @@ class _NodeValue(Value):
         return sql if isinstance(self._node, exp.Column | exp.Anonymous | exp.Subquery) else f"({sql})"
 
 
+def place(value: Value, node: Node) -> Node:
+    """Puts a value where the node was."""
+    finished = exp.var(value.sql)
+    finished.meta.update(value=value, reads_column=reads_column(node))
+    node.replace(finished)
+    return finished
+
+
+def reads_column(node: Node) -> bool:
+    return any(isinstance(part, exp.Column) or part.meta.get("reads_column") for part in node.walk())
+
+
+def convert(nodes: list[Node], how: Callable[[list[Value]], list[Value]], scope: Scope) -> None:
+    if any(isinstance(node, exp.Tuple) for node in nodes):
+        return
+    values = [scope.value(node) for node in nodes]
+    for node, before, after in zip(nodes, values, how(values)):
+        if after is not before:
+            place(after, node)
+
+
 def _settled(kind: Type) -> Type:
     """A quoted constant that has become a column, or a call's result, is text."""
     return Type.named("text") if kind == UNKNOWN else kind

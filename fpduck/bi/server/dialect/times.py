@@ -2,7 +2,9 @@
 
 import re
 
-from fpduck.bi.server.dialect.casts import cast
+from fpduck.bi.server.dialect.casts import cast, with_modifiers
+from fpduck.bi.server.dialect.overloads import overload
+from fpduck.bi.server.dialect.patterns import constant
 from fpduck.bi.server.dialect.values import MOMENTS, UNKNOWN, Type, Value, fill, text
 from fpduck.bi.server.zones import duckdb_zone, duckdb_zone_sql
 
@@ -13,7 +15,21 @@ _CLOCK_UNIT = re.compile(r"(?i)h|hours?|m|mins?|minutes?|s|(milli|micro)?sec(ond
 _UNBOUNDED = re.compile(r"(?i)epoch|julian|y|yrs?|(iso)?years?|decades?|centur(y|ies)|millenni(um|a)")
 _INTERVAL_PARTS = {"years": "1 year", "months": "1 month", "weeks": "7 days", "days": "1 day"}
 _INTERVAL_PARTS |= {"hours": "1 hour", "mins": "1 minute", "secs": "1 second"}
+CURRENT = {
+    "current_date": "date",
+    "current_timestamp": "timestamptz",
+    "localtime": "time",
+    "localtimestamp": "timestamp",
+}
 INTERVAL_PARAMETERS = tuple(_INTERVAL_PARTS)
+
+
+def current(keyword: str, decimals: Value | None = None) -> Value:
+    """As a call, since DuckDB would take the keyword for the column that is named after it."""
+    if keyword == "current_time":
+        return Value("get_current_time()", Type("text", "TIMETZ"))
+    now = cast(Value("now()", Type.named("timestamptz")), CURRENT[keyword])
+    return with_modifiers(now, [int(constant(cast(decimals, "int4"), "a precision"))]) if decimals else now
 
 
 def extract(field: Value, moment: Value) -> Value:
@@ -72,6 +88,27 @@ def date_trunc(field: Value, moment: Value, zone: Value | None = None) -> Value:
             moment,
         )
     return fill("date_trunc($0, $1)", moment.type.name, cast(field, "text"), moment)
+
+
+def shifted(sign: str, moment: Value, span: Value) -> Value:
+    """A timestamptz, by months, then days, then the clock. A day's hour that comes twice is the later one."""
+    months, days = "date_trunc('month', $1)", "to_days(day($1)::INT)"
+    moved = f"($0 {sign} {months} {sign} {days})::TIMESTAMP::TIMESTAMPTZ"
+    same_day = f"{months} = INTERVAL 0 DAY AND day($1) = 0"
+    template = f"if({same_day}, $0, {moved}) {sign} ($1 - date_trunc('day', $1))"
+    return fill(template, "timestamptz", moment, cast(span, "interval"))
+
+
+def date_bin(stride: Value, moment: Value, origin: Value) -> Value | None:
+    """Dates alone are taken for timestamptz."""
+    if "timestamp" not in (moment.type.name, origin.type.name):
+        moment = cast(moment, "timestamptz")
+    return overload("date_bin", [stride, moment, origin])
+
+
+def age(moment: Value) -> Value | None:
+    today = Value("current_date", Type.named("date"))
+    return overload("age", [today, moment]) if moment.type.name == "timestamp" else None
 
 
 def timezone(zone: Value, moment: Value) -> Value:

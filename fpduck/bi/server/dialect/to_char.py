@@ -36,6 +36,8 @@ _READ_AS = {
     **{"HH24": "%H", "HH12": "%I", "HH": "%I", "MI": "%M", "SS": "%S", "MS": "%f", "US": "%f"},
     **{"Month": "%B", "Mon": "%b", "Day": "%A", "Dy": "%a", "AM": "%p", "PM": "%p"},
 }
+# Two digits are a year from 1970 to 2069. DuckDB's begin with 1969.
+_YEAR = "if(length({0}) > 2, {0}::INT, ({0}::INT + 30) % 100 + 1970)"
 _SPELT = {spelling: name for name in [*_NUMBERS, *_WORDS] for spelling in (name, name.upper(), name.lower())}
 _PATTERNS = "|".join(map(re.escape, sorted(_SPELT, key=len, reverse=True)))
 _UNKNOWN = r"(?i:TZ|RM|BC|AD|B\.C\.|A\.D\.|FX|Y,YYY|IYY(?!Y)|I(?![DWY]))"
@@ -92,14 +94,19 @@ def _read(written: Value, form: Value) -> Value:
             codes.append(_READ_AS[name])
             shapes.append(rf"[^\pL\d]*(\d{{1,{width}}})" if width else r"[^\pL\d]*(\pL+)")
         elif shapes and "".join(plain).isalpha():
-            shapes[-1] += f".{{0,{len(''.join(plain))}}}"
+            shapes[-1] += rf"[^\pL\d]*\pL{{0,{len(''.join(plain))}}}"
     if not codes:
         return cast(Value("NULL", text("").type), "timestamp")
+    if codes[-1] == "%y":  # at the end, it takes a whole year too
+        shapes[-1] = shapes[-1].replace("{1,2}", "{1,4}")
     shape = "".join(f"(?:{piece}" for piece in shapes) + ")?" * len(shapes)
     fields = [
         f"nullif(regexp_extract($0, $1, {literal([f'f{at}' for at in range(len(codes))])}).f{at}, '')"
         for at in range(len(codes))
     ]
-    forms = [" ".join(codes[:count]) for count in range(len(codes), 0, -1)]
+    fields = [_YEAR.format(field) if code == "%y" else field for field, code in zip(fields, codes)]
+    if "%V" in codes and "%u" not in codes:  # without a day, DuckDB would ignore the week
+        codes, fields = ["%u", *codes], ["if($0 = '', NULL, 1)", *fields]
+    forms = [" ".join(codes[:count]).replace("%y", "%Y") for count in range(len(codes), 0, -1)]
     template = f"if($0 IS NULL, NULL, strptime(concat_ws(' ', {', '.join(fields)}), {literal(forms)}))"
     return fill(template, "timestamp", cast(written, "text"), text(shape))

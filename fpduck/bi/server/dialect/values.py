@@ -146,6 +146,10 @@ def fill(template: str, kind: Type | str, *operands: Value) -> Value:
     return Value(f"({sql})", Type.named(kind) if isinstance(kind, str) else kind)
 
 
+def slots(count: int, first: int = 0) -> str:
+    return ", ".join(f"${first + at}" for at in range(count))
+
+
 def common_type(types: Sequence[Type]) -> Type | None:
     """The type of a column that holds values of each of these, as under UNION or CASE."""
     known = [kind for kind in types if kind != UNKNOWN]
