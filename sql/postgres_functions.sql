@@ -22,9 +22,6 @@ FUNCTION width_bucket(x any, bounds anyarray) RETURNS int4 AS
 
 FUNCTION "+"(a interval, b interval) RETURNS interval AS $a + $b;
 FUNCTION "+"(a timestamp, b interval) RETURNS timestamp AS $a + $b;
--- Months, then days, then the clock. DuckDB goes the other way for a negative interval, which shows at a change of clocks.
-FUNCTION "+"(a timestamptz, b interval) RETURNS timestamptz AS
-    $a + date_trunc('month', $b) + to_days(day($b)::INT) + ($b - date_trunc('day', $b));
 FUNCTION "+"(a time, b interval) RETURNS time AS $a + $b;
 FUNCTION "+"(a date, days int4) RETURNS date AS $a + $days;
 FUNCTION "+"(days int4, a date) RETURNS date AS $a + $days;
@@ -34,8 +31,6 @@ FUNCTION "-"(a date, days int4) RETURNS date AS $a - $days;
 FUNCTION "-"(a timestamp, b timestamp) RETURNS interval AS $a - $b;
 FUNCTION "-"(a timestamptz, b timestamptz) RETURNS interval AS timezone('UTC', $a) - timezone('UTC', $b);
 FUNCTION "-"(a timestamp, b interval) RETURNS timestamp AS $a - $b;
-FUNCTION "-"(a timestamptz, b interval) RETURNS timestamptz AS
-    $a - date_trunc('month', $b) - to_days(day($b)::INT) - ($b - date_trunc('day', $b));
 FUNCTION "-"(a time, b time) RETURNS interval AS to_microseconds(epoch_us($a) - epoch_us($b));
 FUNCTION "*"(a interval, factor float8) RETURNS interval AS $a * $factor;
 FUNCTION "*"(factor float8, a interval) RETURNS interval AS $a * $factor;
