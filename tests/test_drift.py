@@ -250,8 +250,8 @@ def test_opposite_drifts_of_two_tags_do_not_cancel(con):
         ({"s0": 1, "s1": 1, "s2": 1}, None, 1),
     ]:
         source = long(new.assign(**{name: new[name] + by for name, by in moved.items()}))
-        [found] = fpduck.drift(con, "m", source).select("levels, shift, p_value < 0.01").fetchall()
-        assert found == (levels, pytest.approx(shift, abs=0.15), bool(moved))
+        [found] = fpduck.drift(con, "m", source).select("bags, levels, shift, p_value < 0.01").fetchall()
+        assert found == (320, levels, pytest.approx(shift, abs=0.15), bool(moved))
 
 
 @pytest.mark.parametrize("later, per", [(64, None), (64, "week"), (64, "unit"), (0, None)])
@@ -269,3 +269,30 @@ def test_weather_that_all_units_share_is_no_drift(con, later, per):
     assert_uniform(drift(con, new, per=per).p_value)
     found = drift(con, new.assign(s0=new.s0 + 2))
     assert found.p_value[0] < 1e-4 and found["shift"][0] == pytest.approx(2, abs=0.5)
+
+
+def test_a_few_units_keep_their_offsets_without_split_by(con):
+    shape = {"units": range(3), "sensors": SENSORS[:60]}
+    fit(con, fleet(1, bags=40, **shape), split_by=None)
+    new = fleet(2, bags=10, **shape)
+    assert_uniform(drift(con, new.assign(week=new.week + 40), per="unit").p_value)
+
+
+def test_since_dates_more_noise_in_bags_that_are_thinned(con):
+    random = np.random.default_rng(0)
+
+    def rows(first):
+        step = np.tile(np.arange(3000), 12)
+        keys = {"unit": np.repeat(np.arange(12) + first, 3000), "step": step + 1000 * first}
+        return pd.DataFrame(keys | {"s0": random.normal(size=len(step))})
+
+    fit(con, rows(0), bag="unit", factors=[], split_by=None, time="step")
+    new = rows(12)
+    new.loc[new.step >= 14_000, "s0"] *= 2
+    assert drift(con, new).since[0] == pytest.approx(14_000, abs=30)
+
+
+def test_a_model_without_its_training_bags_is_refused(con):
+    fit(con, fleet(1, worn=0.5), label="state", method="fpm")
+    with pytest.raises(fpduck.ModelError, match="cannot serve fp_drift"):
+        drift(con, fleet(2))

@@ -26,6 +26,8 @@ from fpduck.store.stored import Stored
 
 def drift(request: Request) -> Plan:
     stored, columns = request.model(), request.columns
+    if not stored.method.keeps_data:
+        raise stored.cannot("drift")
     if not stored.roles.features:
         raise ModelError(f"the model '{stored.name}' has no features that could drift. Fit one with some.")
     per = find(request.value("per"), columns, "per")
@@ -127,7 +129,12 @@ def _units(stored: Stored, old: Data, new: Data, added: int) -> Array:
     """For the training bags and then the new: related bags share a number, as do the pieces of one bag."""
     if stored.roles.split_by:
         return np.unique(np.append(old.cv_group, new.cv_group), return_inverse=True)[1]
-    return _numbered(_joined(old.key, _own_keys(new, added)))
+    keys = _joined(old.key, _own_keys(new, added))
+    # With too few units for `split_by` to be inferred, they are the part of the key that comes again.
+    parts, columns = pc.split_pattern(keys, SEPARATOR), len(stored.roles.bag)
+    codes = [_numbered(pc.list_element(parts, at)) for at in range(columns)] if columns > 1 else []
+    again = [own for own in codes if own.max() > 0 and np.isin(own[old.bags :], own[: old.bags]).mean() > 0.5]
+    return min(again, key=np.max) if again else _numbered(keys)
 
 
 def _own_keys(new: Data, added: int) -> pa.Array:

@@ -1,7 +1,7 @@
 """Whether each feature's level or spread differs from training, under the same conditions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,10 @@ from scipy.special import stdtr
 from fpduck.cells.data import Data, Series
 from fpduck.core.arrays import Array
 from fpduck.core.codes import rank
-from fpduck.features.pooled import Pooled
-from fpduck.features.table import cell_statistics
-from fpduck.stats.class_mix import inferred_classes
-from fpduck.stats.shared_noise import Periods
+from fpduck.stats.matching import Cells, Timeline, comparable, is_wild, less_expected, stacked, timeline_of
 from fpduck.stats.two_sample import Contrast, Sample, contrast
 
 SIGNIFICANT = 0.01  # above this p-value, the date of a change would mostly be that of noise
-MATCHED_SHARE = 0.8  # of the training cells must share their levels with another bag, for exact matching
 SCALE_ROWS = 10  # a group with fewer rows cannot tell its own scale
 MOST_LEVELS = 1000  # of a factor, for each to be tested apart
 LEVEL_SIGNIFICANT = 0.001  # so that testing the levels too adds next to no false alarms
@@ -39,33 +35,6 @@ class Drift(NamedTuple):
     code: Array
 
 
-@dataclass(frozen=True)
-class Cells:
-    """The training cells, and then the new ones."""
-
-    statistics: Pooled
-    is_new: Array
-    codes: Array
-    group: Array  # the same conditions, and class
-    unmatched: Array  # (c, k) codes of the factors that have too many combinations for that
-    bag: Array
-    unit: Array
-    part: Array  # 0 in training
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """The new bags' rows."""
-
-    series: Series
-    cell: Array  # index into `Cells`
-    time: Array
-    latest_first: Array  # the rows, part by part
-    edges: Array  # (parts + 1,) where each part begins in that order
-    training: Series | None
-    periods: Periods | None  # only with `training`
-
-
 def drifts(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Iterator[Drift]:
     """One per feature. `unit` is per training bag and then per new bag; `label` and `part` per new bag."""
     parts, halves = int(part.max()) + 1, []
@@ -74,8 +43,8 @@ def drifts(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Iter
         if bags.any():
             some, units = new.take(bags), np.append(unit[: old.bags], unit[old.bags :][bags])
             with np.errstate(all="ignore"):
-                cells = _stacked(old, some, units, classes[bags], part[bags])
-            halves.append((some, cells, _timeline(old, some, cells, parts)))
+                cells = stacked(old, some, units, classes[bags], part[bags])
+            halves.append((some, cells, timeline_of(old, some, cells, parts)))
     for feature in range(features := len(old.vocabulary.features)):
         with np.errstate(all="ignore"):
             found = [_Feature(cells, feature, parts).drift(timeline) for _, cells, timeline in halves]
@@ -95,7 +64,7 @@ def _by_level(old: Data, new: Data, cells: Cells, pooled: Drift) -> Drift:
         if not parts < len(part) <= MOST_LEVELS * parts:
             continue
         finer = replace(cells, part=np.append(cells.part[~cells.is_new], piece))
-        own = _Feature(finer, 0, len(part)).drift(_timeline(old, new, finer, len(part)))
+        own = _Feature(finer, 0, len(part)).drift(timeline_of(old, new, finer, len(part)))
         best = np.lexsort((own.p_value, part))[np.searchsorted(part, np.arange(parts)).clip(0, len(part) - 1)]
         p_value = own.p_value[best] * np.bincount(part, own.bags > 0, parts) * cells.codes.shape[1]
         gap = np.abs(own.shift - own.shift[best][part]) / np.hypot(own.error, own.error[best][part])
@@ -108,62 +77,15 @@ def _by_level(old: Data, new: Data, cells: Cells, pooled: Drift) -> Drift:
     return found
 
 
-def _stacked(old: Data, new: Data, unit: Array, label: Array, part: Array) -> Cells:
-    both = cell_statistics(old), cell_statistics(new)
-    codes, bag = np.concatenate([old.codes, new.codes]), np.append(old.bag, old.bags + new.bag)
-    is_new = bag >= old.bags
-    # Where combinations are too many to meet twice, the factors with the most levels are taken as additive.
-    matched = sorted(range(codes.shape[1]), key=lambda at: len(np.unique(old.codes[:, at])))
-    while True:
-        group = rank([codes[:, at] for at in matched], len(bag))[0]
-        if not matched or _is_shared(group[~is_new], old.bag)[group[~is_new]].mean() >= MATCHED_SHARE:
-            break
-        matched.pop()
-
-    classes: tuple[Array, Array] | None = (old.label, label)
-    if (label < 0).any():
-        classes = inferred_classes(
-            old, new, (both[0].mean, both[1].mean), (group[~is_new], group[is_new]), part
-        )
-    if classes is None and (label >= 0).any():
-        # Unlabelled bags get classes at random, in training's shares, which is right on average.
-        classes = old.label, np.where(label < 0, np.random.default_rng(0).choice(old.label, new.bags), label)
-    if classes is not None:
-        finer = rank([group, np.concatenate(classes)[bag]], len(bag))[0]
-        if _is_shared(finer[~is_new], old.bag)[finer[~is_new]].mean() >= MATCHED_SHARE:
-            group = finer
-
-    if len(np.unique(unit[: old.bags])) < 2:  # one unit cannot tell how units differ
-        unit = np.arange(len(unit))
-    place = np.arange(len(unit))
-    if old.series is not None:
-        place[np.argsort(old.series.end, kind="stable")] = np.arange(old.bags)
-    return Cells(
-        statistics=Pooled(*map(np.concatenate, zip(*both))),
-        is_new=is_new,
-        codes=codes,
-        group=group,
-        unmatched=np.delete(codes, matched, axis=1),
-        bag=place[bag],
-        unit=unit[bag],
-        part=np.append(np.zeros(old.bags, np.int64), part)[bag],
-    )
-
-
-def _is_shared(group: Array, bag: Array, groups: int = 0) -> Array:
-    """(groups,) whether two bags or more have cells in it."""
-    return np.bincount(group[rank([group, bag], len(bag))[1]], minlength=groups) > 1
-
-
 class _Feature:
     """One feature's comparable cells, as gaps from what training had under the same conditions."""
 
     def __init__(self, cells: Cells, at: int, parts: int) -> None:
         self.cells, self.at, self.parts = cells, at, parts
         self.rows, self.mean, self.squares, low, high = (values[:, at] for values in cells.statistics[1:])
-        self.used = _comparable(cells, (self.rows > 0) & ~_is_wild(cells, low, high))
+        self.used = comparable(cells, (self.rows > 0) & ~is_wild(cells, low, high))
         self.old, self.new = self.used & ~cells.is_new, self.used & cells.is_new
-        self.gap = _less_expected(cells, self.mean, self.old)
+        self.gap = less_expected(cells, self.mean, self.old)
         self.gap[np.abs(self.gap) < ROUNDING * np.abs(self.mean)] = 0
         # Scales come from both samples. Those of training alone would give most weight to the groups that
         # happened to be quiet there, which with heavy tails looks like drift.
@@ -181,7 +103,7 @@ class _Feature:
 
     def drift(self, timeline: Timeline | None) -> Drift:
         cells, nothing = self.cells, np.full(self.parts, np.nan)
-        one_per_bag = np.unique(cells.bag[self.new], return_index=True)[1]
+        one_per_bag = rank([cells.part[self.new], cells.bag[self.new]], int(self.new.sum()))[1]
         bags = np.bincount(cells.part[self.new][one_per_bag], minlength=self.parts)
         every_level = np.full(self.parts, -1)
         if not bags.any():
@@ -204,7 +126,7 @@ class _Feature:
 
     def _spread_within_cells(self, timeline: Timeline | None) -> tuple[Array, Array]:
         """Each part's ratio of variances, and its p-value."""
-        if not (used := _comparable(self.cells, self.used & (self.rows > 1) & (self.within > 0)))[
+        if not (used := comparable(self.cells, self.used & (self.rows > 1) & (self.within > 0)))[
             self.new
         ].any():
             return np.full(self.parts, np.nan), np.full(self.parts, np.nan)
@@ -264,7 +186,7 @@ class _Feature:
         expected[self.new] = (self.mean - self.gap)[self.new] + level.expected
         weight[self.new] = level.weight / self.rows[self.new]
         series, since, shift = timeline.series, np.full(self.parts, np.nan), np.full(self.parts, np.nan)
-        usual = self._old_variance()
+        usual = self._usual_scatter(timeline.training)
         for part in np.flatnonzero(changed):
             rows = timeline.latest_first[timeline.edges[part] : timeline.edges[part + 1]]
             rows = rows[self.new[timeline.cell[rows]] & ~np.isnan(series.x[rows, self.at])]
@@ -272,13 +194,28 @@ class _Feature:
                 cell, time = timeline.cell[rows], timeline.time[rows]
                 share, scale = weight[cell] * series.weight[rows], self.scale[cell]
                 z = (series.x[rows, self.at] - expected[cell]) / scale
-                fit = np.cumsum(share * (z if is_level[part] else z**2 - usual)) ** 2 / np.cumsum(share)
+                moved = z if is_level[part] else self._scatter(series, rows, cell) - usual
+                fit = np.cumsum(share * moved) ** 2 / np.cumsum(share)
                 after = slice(1 + np.argmax(np.where(np.append(np.diff(time) < 0, True), fit, -1)))
                 since[part], shift[part] = (
                     time[after][-1],
                     share[after] @ z[after] / (share / scale)[after].sum(),
                 )
         return since, shift
+
+    def _scatter(self, series: Series, rows: Array, cell: Array) -> Array:
+        """These rows' squared standard scores within their cells. A thinned row is a mean of several."""
+        is_thinned = np.isin(np.searchsorted(series.starts, rows, "right") - 1, series.thinned)
+        squares = (series.x[rows, self.at] - self.mean[cell]) ** 2 / self.scale[cell] ** 2
+        return (
+            squares * np.where(is_thinned, series.weight[rows], 1) / np.maximum(1 - 1 / self.rows[cell], 0.5)
+        )
+
+    def _usual_scatter(self, training: Series | None) -> float:
+        if training is None:
+            return float((self.squares / self.scale**2)[self.old].sum() / (self.rows - 1)[self.old].sum())
+        rows = np.flatnonzero(self.old[training.cell] & ~np.isnan(training.x[:, self.at]))
+        return float(self._scatter(training, rows, training.cell[rows]).mean()) if len(rows) else 1.0
 
     def _per_group(self, values: Array, among: Array) -> Array:
         """For each cell, the sum over its group."""
@@ -292,58 +229,8 @@ class _Feature:
         return contrast(old, new, self.parts)
 
 
-def _is_wild(cells: Cells, low: Array, high: Array) -> Array:
-    """Where a cell has a value ten times the usual range beyond it, among the like cells of its own sample.
-
-    The usual range leaves out a twentieth of the cells at each end, and at least one if there are five.
-    """
-    known = np.flatnonzero(~np.isnan(low))
-    peers = rank([cells.is_new[known], cells.part[known], cells.group[known]], len(known))[0]
-    size = np.bincount(peers)
-    trimmed = np.maximum(size // 20, size >= 5)
-    first = np.cumsum(size) - size
-    bottom = low[known][np.lexsort((low[known], peers))[first + trimmed]][peers]
-    top = high[known][np.lexsort((high[known], peers))[first + size - 1 - trimmed]][peers]
-    margin = np.where(top > bottom, 10 * (top - bottom), np.inf)
-    wild = np.zeros(len(low), bool)
-    wild[known] = (low[known] < bottom - margin) | (high[known] > top + margin)
-    return wild
-
-
-def _comparable(cells: Cells, usable: Array) -> Array:
-    """Those usable cells whose conditions two training bags or more have."""
-    earlier = usable & ~cells.is_new
-    usable = usable & _is_shared(cells.group[earlier], cells.bag[earlier], cells.group.max() + 1)[cells.group]
-    for codes in cells.unmatched.T:
-        usable &= np.isin(codes, codes[usable & ~cells.is_new])
-    return usable
-
-
-def _less_expected(cells: Cells, mean: Array, earlier: Array) -> Array:
-    """Each cell's mean, less its group's in training and the unmatched factors' effects, by backfitting."""
-    gap = mean.copy()
-    sweeps = 20 if cells.unmatched.size else 2  # the second removes the first one's rounding
-    for codes in [cells.group, *cells.unmatched.T] * sweeps:
-        count = np.bincount(codes[earlier], minlength=codes.max() + 1)
-        gap -= (np.bincount(codes[earlier], gap[earlier], len(count)) / count)[codes]
-    return gap
-
-
 def _p_value(found: Contrast, difference: Array, new_variance: Array) -> Array:
     """Student's, two-sided. Between constants, any difference is certain."""
     error = np.sqrt(new_variance + found.old_variance)
     t = np.where(difference == 0, 0, np.abs(difference) / error)
     return 2 * stdtr(np.nan_to_num(found.freedom, nan=1), -t)
-
-
-def _timeline(old: Data, new: Data, cells: Cells, parts: int) -> Timeline | None:
-    if (series := new.series) is None:
-        return None
-    cell = series.cell + np.argmax(cells.is_new)
-    time, part = series.end[new.bag[series.cell]] + series.time, cells.part[cell]
-    edges = np.append(0, np.cumsum(np.bincount(part, minlength=parts)))
-    training, periods = old.series, None
-    if training is not None and training.x.shape[1]:
-        earlier = training.end[old.bag[training.cell]] + training.time
-        periods = Periods.of(earlier, cells.unit[training.cell], time, part, parts)
-    return Timeline(series, cell, time, np.lexsort((-time, part)), edges, training, periods)
