@@ -195,3 +195,25 @@ def test_one_stuck_tag_is_unusual_and_named(con):
 
     fit(con, long_form(units(200, 0, 0.5, 1.5)), factors=["tag"], features=["value"])
     assert set(risk(con, long_form(new.assign(vib=0.1)))["status"]) == {"unusual"}
+
+
+def tagged(seed, readings=7):
+    """Three tags read on a schedule, of which `temp` tells."""
+    table = units(200, seed, 0.5, 4, rows=readings)
+    return table.melt(["unit", "failing"], ROLES["features"], "tag")
+
+
+def test_a_tag_on_a_schedule_is_missed_in_a_short_bag(con):
+    fit(con, tagged(0, 4), factors=["tag"], features=["value"])
+    assert (risk(con, tagged(1, 4))["status"] == "ok").mean() > 0.97
+    found = risk(con, tagged(1, 4).query("tag != 'temp'"))
+    assert set(found["status"]) == {"missing_features"} and found["probability"].max() < 0.7
+
+
+@pytest.mark.parametrize("tag", ROLES["features"])
+def test_one_tag_in_other_units_withholds_the_verdict(con, tag):
+    fit(con, tagged(0), factors=["tag"], features=["value"])
+    new = tagged(1)
+    assert risk(con, new)["prediction"].notna().all()
+    new.loc[new["tag"] == tag, "value"] *= 1000
+    assert risk(con, new)["prediction"].isna().all()

@@ -184,3 +184,17 @@ def test_a_flat_curve_is_explained_by_its_level(con, seed):
     fit(con, table := table.assign(failing=(temp > 0.7) & (vib < -0.7)), time="day")
     found = fpduck.explain(con, "m", table.query("failing"), positive=True, per="feature", top=1).df()
     assert found.dropna(subset="feature")["reason"].isin(["high", "low"]).mean() > 0.9
+
+
+def test_a_frequency_is_not_judged_from_sparse_readings_nor_put_down_to_noise(con):
+    def waves(seed):
+        table, random = units(400, seed, 0.5, rows=40), np.random.default_rng(seed)
+        phase = table["day"] * np.where(table["failing"], 1.5, 0.9) + random.uniform(0, 7, 400)[table["unit"]]
+        return table.assign(vib=table["vib"] + 3 * np.sin(phase))
+
+    fit(con, waves(0), time="day")
+    new = waves(1)
+    assert set(risk(con, new.assign(vib=new["vib"].mask(new["day"] % 4 > 0)))["status"]) == {
+        "missing_features"
+    }
+    assert fpduck.effects(con, "m").filter("feature <> 'vib'").df()["effect"].abs().max() < 0.02

@@ -38,15 +38,17 @@ def additive_effects(
     # A few extreme outputs would be matched by any column's last bend.
     tame = output if logistic else output.clip(*np.quantile(output, [0.02, 0.98]))
     chosen = _forward_selection(bases, tame, preference.astype(float), family)
-    chosen += [
+    stand_ins = [
         at for at in np.flatnonzero(listed).tolist() if family[at] not in family[chosen] and bases[at].size
     ]
+    chosen += stand_ins
     for at in chosen:
         knots[at] = _knots(x[at], KNOTS + TAIL_KNOTS)
         bases[at] = _ramps(x[at], knots[at])
     design = np.vstack([np.ones((1, len(output))), *(bases[at] for at in chosen)])
     slope = _regress(design, output, logistic)
     total, start, found = slope @ design, 1, []
+    unexplained = np.mean((output - (_sigmoid(total) if logistic else total)) ** 2) / len(output)
     for at in chosen:
         own, start = slope[start : start + len(bases[at])], start + len(bases[at])
         values = np.sort(x[at, known[at]])
@@ -55,6 +57,8 @@ def additive_effects(
         moved = (total - own @ bases[at])[:: len(total) // 500 + 1] + (own @ _ramps(grid, knots[at]))[:, None]
         mean = (_sigmoid(moved) if logistic else moved).mean(axis=1)
         change, importance = mean[1:6:2] - mean[:6:2], mean[6:].std()
+        if at in stand_ins and importance**2 < CURVE_COST * len(own) * unexplained:  # as luck would give
+            change, importance = np.zeros(3), 0.0
         # Where the middle of a column does next to nothing, its tails tell the story.
         in_tails = abs(change[0]) < importance and abs(change[1]) > 3 * importance
         span = max(int(np.argmax(ends[:, 0] < ends[:, 1])), int(in_tails))

@@ -9,11 +9,11 @@ import numpy as np
 
 from fpduck.cells.data import Data
 from fpduck.core.arrays import Array
-from fpduck.features.hierarchy import FactorHierarchy
 from fpduck.features.scaling import StandardCells
 
 FEWEST_BAGS = 20  # fewer may all have a level by chance
 CHANCE = 1e-4  # a bag so small that it would lack the level more often than this is not missing it
+STEADY = 0.25  # of the variance that chance would give a level's count: with less, it is read on a schedule
 
 
 @dataclass(frozen=True)
@@ -21,27 +21,39 @@ class Absences:
     level: Array  # (e,) the levels that every training bag had
     step: Array  # (e,) their factors' steps in the hierarchy
     share: Array  # (e,) of the rows
+    fewest_rows: Array  # (e,) a smaller bag may lack it by chance
     relevance: Array  # (e,) how much each tells of the outcome
 
     @staticmethod
-    def fit(hierarchy: FactorHierarchy, data: Data, level: Array, relevance: Array) -> "Absences":
-        """`level` is (f, c) for all the cells, and `relevance` (levels,)."""
+    def fit(data: Data, level: Array) -> "Absences":
+        """`level` is (f, c) for all the cells. No level has any relevance yet."""
         sizes, found = data.cell_sizes(), []
+        rows = np.bincount(data.bag, sizes)
         for step, codes in enumerate(level if data.bags >= FEWEST_BAGS else ()):
             for common in np.flatnonzero(np.bincount(codes) >= data.bags):
-                own = codes == common
-                if not own.all() and np.count_nonzero(np.diff(data.bag[own])) + 1 == data.bags:
-                    found.append((common, step, sizes @ own / sizes.sum()))
-        levels, steps, share = np.array(found).reshape(-1, 3).T
-        levels = levels.astype(np.int64)
-        return Absences(levels, steps.astype(np.int64), share, relevance[levels])
+                own = np.flatnonzero(codes == common)
+                if (
+                    len(own) < len(codes)
+                    and (count := np.bincount(data.bag[own], sizes[own], data.bags)).all()
+                ):
+                    share = count.sum() / rows.sum()
+                    is_steady = np.square(count - share * rows).sum() < STEADY * count.sum() * (1 - share)
+                    usual = (rows - count).min() / 2 if is_steady else np.inf
+                    found.append((common, step, share, min(np.log(CHANCE) / np.log1p(-share), usual)))
+        levels, steps, share, fewest = np.array(found).reshape(-1, 4).T
+        return Absences(levels.astype(np.int64), steps.astype(np.int64), share, fewest, 0 * share)
 
     def of_levels(self, cells: StandardCells, rows: Array) -> Array:
         """(bags, e) bool. A factor that has a new level in a bag is not held against it."""
-        absent = (1 - self.share) ** rows[:, None] < CHANCE
+        absent = rows[:, None] > self.fewest_rows
         for at, (level, step) in enumerate(zip(self.level, self.step)):
             absent[cells.bag[(cells.level[step] == level) | (cells.level[step] < 0)], at] = False
         return absent
+
+    def quantities(self, cells: StandardCells, at: Array) -> list[Array]:
+        """Masks of the cells `at`: the whole, and for a lone feature each level, which may be a tag."""
+        tags = zip(self.level, self.step) if cells.mean.shape[1] == 1 else ()
+        return [np.ones(len(at), bool), *(cells.level[step, at] == level for level, step in tags)]
 
     def lost(self, absent: Array) -> Array:
         """(bags,) how much less the best remaining level tells than the best one did, as a share."""

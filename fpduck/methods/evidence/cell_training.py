@@ -14,6 +14,7 @@ from fpduck.features.adjusting import Adjusted, Adjuster
 from fpduck.features.conditions import ConditionEffects
 from fpduck.features.hierarchy import FactorHierarchy
 from fpduck.features.scaling import Scaler
+from fpduck.methods.evidence.absences import Absences
 from fpduck.methods.evidence.departures import BagDepartures, Departures, class_distances
 from fpduck.methods.evidence.mix import Mix, mixes
 from fpduck.methods.evidence.novelty import Novelty
@@ -42,6 +43,7 @@ class CellTraining:
         classes, d = sample.outcome.classes, len(data.vocabulary.features)
         _check_size(classes, d, self.hierarchy.levels)
         self.level, self.node = self.hierarchy.locate(data.codes)
+        self.absences = Absences.fit(data, self.level)
         self.label, self.fold = sample.all_outcomes.label[data.bag], sample.all_folds[data.bag]
         self.regimes = Regimes.choose(self.hierarchy, self.node, classes, d)
         # A cell's turn follows from its bag and its group, whatever the order of a bag's cells.
@@ -94,7 +96,7 @@ class CellTraining:
             whole, distances, trends, found[0][0], sample.outcome.label, sample.fold, fair
         )
         withheld = np.concatenate(
-            [outliers.withheld(residuals, departures) for residuals, _, departures in found]
+            [outliers.withheld(residuals, departures, self.absences) for residuals, _, departures in found]
         )
         return HeldOut(sample.as_scores(terms), outliers, withheld[back])
 

@@ -13,6 +13,7 @@ from fpduck.core.arrays import Array
 from fpduck.core.caching import cached_property
 from fpduck.features.capping import nearly_highest
 from fpduck.features.conditions import FLOOR
+from fpduck.methods.evidence.absences import Absences
 from fpduck.methods.evidence.departures import WATCHED_TRENDS, BagDepartures, Departures
 from fpduck.methods.evidence.residuals import Residuals
 
@@ -190,8 +191,8 @@ class OutlierDetector:
         """(bags, d) bool."""
         return (bags.extent > 1e-9 * self.narrow) & (bags.extent < self.narrow)
 
-    def withheld(self, residuals: Residuals, found: Departures) -> Array:
-        """(bags,) bool: in one feature, most rows are past the limit or have collapsed.
+    def withheld(self, residuals: Residuals, found: Departures, absences: Absences) -> Array:
+        """(bags,) bool: in one feature or tag, most rows are past the limit or have collapsed.
 
         Less is enough where most rows have a new level, since nothing then says what to expect of them.
         """
@@ -199,7 +200,9 @@ class OutlierDetector:
         withheld = np.asarray(self.collapsed(found.bags).any(axis=1))
         if found.bulk.max(initial=0) > self.far.min(initial=np.inf):
             far = found.bulk > np.where(found.of_mean < 0, *self.far.T)
-            withheld |= residuals.per_bag(np.where(far, 1, -1) * cells.measured[at]).max(axis=1) > 0
+            votes = np.where(far, 1, -1) * cells.measured[at]
+            for own in absences.quantities(cells, at):
+                withheld |= residuals.per_bag(votes * own[:, None]).max(axis=1) > 0
         if cells.level.min(initial=0) < 0:
             strange = residuals.per_bag(np.where(cells.level.min(axis=0) < 0, cells.n, -cells.n)[at]) > 0
             withheld |= strange & (found.bags.misfit > self.misfit)

@@ -145,10 +145,10 @@ class Block:
     @cached_property
     def stale(self) -> Array:
         """bool, as `lags`. It counts only where order does."""
-        limit = self.rule.silences.longest_lag
+        silences = self.rule.silences
         if not self.rule.uses_time or self.sequences is None:
-            return np.zeros((len(self.rows), len(limit)), bool)
-        return self.lags > limit
+            return np.zeros((len(self.rows), len(silences.longest_lag)), bool)
+        return silences.stale(self.sequences, self.lags)
 
     @cached_property
     def unmeasured(self) -> Array:

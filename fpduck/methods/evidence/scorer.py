@@ -98,7 +98,7 @@ class EvidenceScorer:
         strangeness = rule.outliers.score(rule.outliers.signs(found.bags, None, trends), self._status_signs)
         unusual = strangeness > self._unusual_above
         unusual[block.bags.raw.bag[rule.stuck.cells(block.bags.raw)[0]]] = True
-        withheld = rule.outliers.withheld(block.residuals, found)
+        withheld = rule.outliers.withheld(block.residuals, found, rule.absences)
         incomplete = block.lacks_rows | block.stale.any(axis=1)
         return block.scores, _expected_error(block), unusual, withheld, incomplete
 

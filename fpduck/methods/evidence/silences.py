@@ -1,4 +1,4 @@
-"""Readings that stopped long before a bag's end, as when a machine, a sensor or a tag falls silent."""
+"""Readings that stopped long before a bag's end, or grew sparse, as when a sensor or a tag falls silent."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from fpduck.features.sequences import Sequences
 from fpduck.methods.evidence.absences import FEWEST_BAGS, Absences
 
 SILENT_SPAN = 0.25  # of a usual bag's span: a shorter wait is no silence, however punctual training was
+SPARSE = 0.6  # of the least share of a bag's rows that had a feature in training
 ROOM = 1.5  # times the longest wait in training
 
 
@@ -18,10 +19,12 @@ class Silences:
 
     longest_wait: float  # from the last row to `as_of`
     longest_lag: Array  # as in `lags`
+    least_share: Array  # (d,) of the rows that have each feature; 0 where training had no time
 
     @staticmethod
     def fit(sequences: Sequences | None, absences: Absences, features: int) -> "Silences":
         wait, lag = np.inf, np.full(features + len(absences.level), np.inf)
+        share = np.zeros(features)
         if sequences and np.isfinite(span := sequences.series.span).any():
             least = SILENT_SPAN * float(np.nanmedian(span))
             if np.isfinite(sequences.wait).all():
@@ -29,7 +32,14 @@ class Silences:
             found = lags(sequences, absences)
             often = np.isfinite(found).sum(axis=0) >= FEWEST_BAGS
             lag[often] = np.maximum(ROOM * np.nanmax(found[:, often], axis=0), least)
-        return Silences(wait, lag)
+            share[often[:features]] = SPARSE * _shares(sequences).min(axis=0)[often[:features]]
+        return Silences(wait, lag, share)
+
+    def stale(self, sequences: Sequences, lag: Array) -> Array:
+        """bool, as `lags`: it has stopped, or has too few readings to show its course."""
+        found, share = lag > self.longest_lag, _shares(sequences)
+        found[:, : share.shape[1]] |= (share > 0) & (share < self.least_share)
+        return found
 
     def of_bags(self, sequences: Sequences) -> Array:
         """(bags,) bool: its last row is long past, or none has a time."""
@@ -46,3 +56,10 @@ def lags(sequences: Sequences, absences: Absences) -> Array:
         own = np.flatnonzero(cells.level[step] == level)
         np.fmax.at(latest, cells.bag[own], of_cell[own])
     return -sequences.wait[:, None] - np.hstack([sequences.raw_trends.last_time, of_level.T])
+
+
+def _shares(sequences: Sequences) -> Array:
+    """(bags, d) of the rows that have each feature."""
+    cells = sequences.bags.cells
+    starts = np.searchsorted(cells.bag, np.arange(cells.bags))
+    return np.add.reduceat(cells.measured, starts, axis=0) / cells.rows_per_bag()[:, None]

@@ -89,9 +89,14 @@ LAYOUT: dict[type, dict[str, str]] = {
         "level": "rule.expected_levels *",
         "step": "rule.expected_steps *",
         "share": "rule.expected_shares *",
+        "fewest_rows": "rule.expected_from_rows *",
         "relevance": "rule.expected_relevance *",
     },
-    Silences: {"longest_wait": "rule.longest_wait", "longest_lag": "rule.longest_lags *"},
+    Silences: {
+        "longest_wait": "rule.longest_wait",
+        "longest_lag": "rule.longest_lags *",
+        "least_share": "features.least_share",
+    },
     StuckLimits: {"sd": "stuck.below_sd d"},
     GapCounts: {"in_a_cell": "features.bags_with_gaps", "throughout": "features.bags_without"},
     OutlierDetector: {

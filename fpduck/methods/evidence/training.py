@@ -10,7 +10,6 @@ from fpduck.core.options import Options
 from fpduck.features.sequences import Sequences
 from fpduck.learners.conformal import ConformalIntervals
 from fpduck.learners.stacking import Stack
-from fpduck.methods.evidence.absences import Absences
 from fpduck.methods.evidence.cell_training import CellTraining
 from fpduck.methods.evidence.departures import watched_trends
 from fpduck.methods.evidence.ensemble_training import EnsembleTraining
@@ -68,7 +67,7 @@ def train(data: Data, options: Options) -> Trained:
     # For 'balanced', from the base rates of the bags to equal ones.
     balance = -baseline * (options["class_weight"] == "balanced" and sample.target is None)
     ensemble, (model, novelty) = learners.final(stack.weight[len(CELL_TERMS) :]), cells.final()
-    absences = Absences.fit(cells.hierarchy, data, cells.level, learners.level_relevance())
+    absences = replace(cells.absences, relevance=learners.level_relevance()[cells.absences.level])
     rule = Rule(
         hierarchy=cells.hierarchy,
         scaler=cells.scaler,
