@@ -57,10 +57,10 @@ class EnsembleTraining:
 
     def search(self, *, trust_size: bool) -> None:
         """Adds the terms that earn a weight to the weighing."""
-        weighing, sample = self.weighing, self.sample
-        if not 1 < sample.outcome.classes <= MAX_CLASSES or weighing.is_settled():
+        weighing, sample, timed = self.weighing, self.sample, self.sequences is not None
+        if not 1 < sample.outcome.classes <= MAX_CLASSES or weighing.is_settled(timed):
             return
-        profile = Profile.choose(self.hierarchy, self.bags.cells, timed=self.sequences is not None)
+        profile = Profile.choose(self.hierarchy, self.bags.cells, timed=timed)
         values = profile.of(self.bags, self.sequences)
         self._start(profile, values)
         if not trust_size and self._size_tells_as_well():
@@ -68,13 +68,13 @@ class EnsembleTraining:
             self.size_leaks = True
             weighing.drop(STATIC_TERMS)
             self._start(profile, values)
-        if profile.timed and not weighing.is_settled():
+        if timed and not weighing.is_settled(timed):
             self._try_order()
-        if profile.timed and not weighing.earn_their_place(TIMED_TERMS):
+        if timed and not weighing.earn_their_place(TIMED_TERMS):
             weighing.drop(TIMED_TERMS)
             self._forget_time()
         # For common classes without time, it costs more than all the rest and gained nothing.
-        suits = profile.timed or sample.target or sample.has_rare_class
+        suits = timed or sample.target or sample.has_rare_class
         if suits and len(sample.outcome) >= BOOSTING_BAGS and not self._shapes_lead():
             self._try("boosting")
         weighing.prune([*reversed(TIMED_TERMS), *STATIC_TERMS])

@@ -9,7 +9,8 @@ from fpduck.learners.stacking import Stack, blend, calibrate, even, null_loss
 from fpduck.methods.evidence.sample import Sample
 
 MANY_BAGS = 1000  # from here on, the weights no longer flatter the bags that they were fitted on
-NOTHING_LEFT = 0.005  # of the baseline's loss: below it, no further term is tried
+# Of the baseline's loss: below it, no further term is tried. Order may tell plainly what levels only hint at.
+NOTHING_LEFT, NOTHING_LEFT_WITH_TIME = 0.02, 0.005
 WORTHWHILE = 0.003  # of the baseline's loss: with many bags, a term that saves less is dropped
 PROMISE = 0.5  # log-likelihood: what a useless term gains by luck, on average
 # Folds share their luck: weights that gain less than this log-likelihood would flatter the fold left out.
@@ -68,13 +69,10 @@ class Weighing:
         sizes = [len(terms) for terms in self.families.values()]
         return dict(zip(self.families, np.split(self.stack().weight, np.cumsum(sizes))))
 
-    def is_settled(self) -> bool:
+    def is_settled(self, timed: bool) -> bool:
         # A number that is nearly right can still be made much more exact.
-        return bool(
-            self.many
-            and self.sample.target is None
-            and self.losses().sum() < NOTHING_LEFT * self.baseline_loss
-        )
+        least = (NOTHING_LEFT_WITH_TIME if timed else NOTHING_LEFT) * self.baseline_loss
+        return bool(self.many and self.sample.target is None and self.losses().sum() < least)
 
     def is_promising(self, rows: Array, scores: Array, by: float = PROMISE) -> bool:
         """Whether a new term's scores for some bags add to those of the terms so far."""
