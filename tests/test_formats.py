@@ -9,6 +9,7 @@ from collections import OrderedDict
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,6 +19,7 @@ from fpduck.calls.fit import fitted
 from fpduck.methods import METHODS, method_named
 from fpduck.store import catalogue
 from fpduck.store.record import FORMAT_VERSION
+from tests import fleet
 from tests.plants import assert_same_verdicts, column, fit, plants, predict, rows_of
 
 FOLDER = Path(__file__).parent / "models"
@@ -46,6 +48,14 @@ def test_a_released_model_opens_whole(con, path):
         assert len(fpduck.details(con, "m", name).columns) > 0
     if "update" in method.can:
         assert rows_of(fpduck.update(con, "m", new))[0]["added"] == new["plant"].nunique()
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/timed/model.fpduck")), ids=lambda path: path.parts[-3])
+def test_a_released_model_of_a_number_with_time_gives_its_predictions(con, path):
+    """It finds its summaries by their places, so a new summary breaks it, and calls for a new format."""
+    fpduck.import_(con, "m", path)
+    found = fpduck.predict(con, "m", path.with_name("new.csv")).select("prediction, low, high").fetchall()
+    np.testing.assert_allclose(found, json.loads(path.with_suffix(".json").read_text()), rtol=1e-5, atol=1e-7)
 
 
 @pytest.fixture
@@ -111,6 +121,15 @@ def noisy(**arguments):
     return table.assign(waste=table["waste"].mask(table.index % 17 == 0)).round(3)
 
 
+def wearing(count, seed):
+    table, (slope, swing) = fleet.units(count, seed, rows=12), np.random.default_rng(seed).random((2, count))
+    slope, swing = slope[table["unit"]], swing[table["unit"]]
+    wave = 4 * swing * np.sin(2 * table["day"] + table["unit"])
+    return table.assign(
+        temp=table["temp"] + slope * table["day"], vib=table["vib"] + wave, wear=slope + swing
+    )
+
+
 if __name__ == "__main__":
     (folder := FOLDER / str(FORMAT_VERSION)).mkdir(parents=True, exist_ok=True)
     (new := noisy(bags=9, seed=1, first=100)).to_csv(folder / "new.csv", index=False)
@@ -120,3 +139,9 @@ if __name__ == "__main__":
             fpduck.export(con, "m", folder / f"{method}.fpduck")
             verdicts = [{key: row[key] for key in ("prediction", "probability")} for row in predict(con, new)]
             (folder / f"{method}.json").write_text(json.dumps(verdicts) + "\n")
+        (folder := folder / "timed").mkdir(exist_ok=True)
+        wearing(5, 1).to_csv(folder / "new.csv", index=False)
+        fleet.fit(con, wearing(100, 0), target="wear", time="day")
+        fpduck.export(con, "m", folder / "model.fpduck")
+        found = fpduck.predict(con, "m", folder / "new.csv").select("prediction, low, high").fetchall()
+        (folder / "model.json").write_text(json.dumps(found) + "\n")
