@@ -126,6 +126,27 @@ def test_a_signal_at_any_moment_leaves_a_whole_model(python, tmp_path, sent, del
         assert len(fpduck.fingerprints(con, "m")) == 3 * 4 * 2
 
 
+def test_python_lets_abandoned_work_end_before_it_exits(python):
+    child = python(
+        """
+        import duckdb, threading
+        from fpduck.core.interrupts import Job, check_interrupt
+        begun = threading.Event()
+        def work():
+            try:
+                while True:
+                    begun.set()
+                    duckdb.connect().sql("SELECT sum(hash(range)) FROM range(3000000)").fetchall()
+                    check_interrupt()
+            finally:
+                print("ended", flush=True)
+        Job(work)
+        begun.wait()
+        """
+    )
+    assert (child.communicate(timeout=60)[0], child.returncode) == ("ended\n", 0)
+
+
 @methods()
 def test_predictions_during_refits_see_one_model(con, method):
     con.from_df(NEW).create("new")

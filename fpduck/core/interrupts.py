@@ -4,6 +4,7 @@ DuckDB never tells a Python function of an interrupt: it only stops calling it. 
 thread of its own, the statement asks after it again and again, and silence means an interrupt.
 """
 
+import atexit
 from collections.abc import Callable
 from contextvars import ContextVar
 from threading import Condition, Thread
@@ -14,6 +15,7 @@ POLL_SECONDS = 0.2  # how long an interrupt may go unnoticed; each poll costs we
 SILENCE_SECONDS = 1.0  # far longer than DuckDB takes between two polls, even on a busy machine
 
 _running: ContextVar["Job | None"] = ContextVar("job", default=None)
+_unfinished: dict["Job", Thread] = {}
 
 
 class Abandoned(BaseException):
@@ -42,7 +44,8 @@ class Job(Generic[T]):
         self._is_polled = self._wants_poll = self._is_committing = self._is_done = False
         self._is_abandoned = self._was_unheard = False  # for certain; or as it seemed from the silence
         self._error: BaseException | None = None
-        Thread(target=self._run, args=(work,), name="fpduck job", daemon=True).start()
+        _unfinished[self] = thread = Thread(target=self._run, args=(work,), name="fpduck job", daemon=True)
+        thread.start()
 
     def poll(self) -> bool:
         """Waits a little, and tells whether the work has ended."""
@@ -111,3 +114,13 @@ class Job(Generic[T]):
         with self._changed:
             self._is_done = True
             self._changed.notify_all()
+        del _unfinished[self]
+
+
+@atexit.register
+def _stop_jobs() -> None:
+    """Python ends a daemon thread wherever it is, and within DuckDB that aborts the process."""
+    for job, thread in list(_unfinished.items()):
+        job.abandon()
+        if thread.is_alive():
+            thread.join()
