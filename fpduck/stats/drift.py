@@ -186,7 +186,7 @@ class _Feature:
         expected[self.new] = (self.mean - self.gap)[self.new] + level.expected
         weight[self.new] = level.weight / self.rows[self.new]
         series, since, shift = timeline.series, np.full(self.parts, np.nan), np.full(self.parts, np.nan)
-        usual = self._usual_scatter(timeline.training)
+        usual = np.nan if is_level[changed].all() else self._usual_scatter(timeline.training)
         for part in np.flatnonzero(changed):
             rows = timeline.latest_first[timeline.edges[part] : timeline.edges[part + 1]]
             rows = rows[self.new[timeline.cell[rows]] & ~np.isnan(series.x[rows, self.at])]

@@ -42,9 +42,13 @@ class Contrast:
     old_variance: Array
     freedom: Array
     clusters: Array  # how many units of equal weight the part amounts to
-    is_robust: Array  # whether `new_variance` comes from the part's own scatter
     expected: Array
     weight: Array
+
+    @property
+    def is_robust(self) -> Array:
+        """Whether `new_variance` comes from the part's own scatter."""
+        return self.clusters >= MANY_UNITS
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ def contrast(old: Sample, new: Sample, parts: int) -> Contrast:
     freedom = variance**2 / (coarse**2 / unit_freedom + (variance - coarse) ** 2 / fine_freedom)
     difference[np.isnan(clusters)] = np.nan
     expected = mean[new.group] + lasting * new.scale
-    return Contrast(difference, new_variance, old_variance, freedom, clusters, is_robust, expected, weight)
+    return Contrast(difference, new_variance, old_variance, freedom, clusters, expected, weight)
 
 
 def _shares(owner: Array, weight: Array) -> Array:
